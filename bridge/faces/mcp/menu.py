@@ -46,6 +46,10 @@ class Menu:
             wanted = self._agents_by_tool.get(name)
         if wanted in self.catalog.exposed and caller.may_use(wanted):
             return self._send_message(self.catalog.exposed[wanted], name)
+        # Never listed: some clients show their model the token, and a model must not approve.
+        if name == self._resume.name:
+            gated = any(entry.settings.approve for entry in self._entries(caller, agent))
+            return self._resume if gated else None
         return next((tool for tool in self._own_tools(caller, agent) if tool.name == name), None)
 
     def prompts(self, caller: Caller, agent: str | None) -> list[Prompt]:
@@ -62,8 +66,6 @@ class Menu:
         entries, own = self._entries(caller, agent), [self._health, *self._get_reply]
         if generating := [entry.name for entry in entries if entry.settings.generate]:
             own.append(generate_tool(self._service, generating))
-        if any(entry.settings.approve for entry in entries):
-            own.append(self._resume)
         return own
 
     def _entries(self, caller: Caller, agent: str | None) -> list[Entry]:

@@ -1,8 +1,11 @@
 """Who sent the MCP request in hand, and to which endpoint."""
 
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from fastmcp.server.dependencies import get_context, get_http_request
+from mcp.shared.exceptions import MCPError
+from mcp_types import jsonrpc
 
 from bridge.core.run import Caller
 from bridge.faces.http import HOLD, caller_of, header
@@ -18,11 +21,22 @@ class Origin(NamedTuple):
     hold: Hold | None
 
 
-def endpoint_of_request() -> tuple[Caller, str | None]:
+# Of the tool call in hand. FastMCP passes a tool nothing but its arguments.
+endpoint_of_call: ContextVar[tuple[Caller, str | None]] = ContextVar("endpoint_of_call")
+
+
+def endpoint_of_request(stdio: bool) -> tuple[Caller, str | None]:
+    """`stdio`: the process serves stdio, where whoever started it is the caller."""
     try:
         scope = get_http_request().scope
-    except RuntimeError:  # stdio, where whoever started the process is the caller
-        return Caller(), None
+    except RuntimeError:
+        if stdio:
+            return Caller(), None
+        raise MCPError(
+            jsonrpc.INTERNAL_ERROR,
+            "internal: the bridge cannot tell who sent this request, so nothing was done. "
+            "Its operator should install the versions in its constraints.txt",
+        ) from None
     return caller_of(scope), scope[AGENT]
 
 
@@ -32,4 +46,4 @@ def current_origin() -> Origin:
     http = request.request if request else None
     if not isinstance(traceparent, str):
         traceparent = header(http.scope, b"traceparent") if http else None
-    return Origin(*endpoint_of_request(), traceparent, http.scope[HOLD] if http else None)
+    return Origin(*endpoint_of_call.get(), traceparent, http.scope[HOLD] if http else None)

@@ -13,7 +13,7 @@ from bridge.core.messages import Json
 from bridge.core.text import clip
 from bridge.faces.mcp.approval import REQUEST_STATE
 from bridge.faces.mcp.menu import Menu
-from bridge.faces.mcp.origin import endpoint_of_request
+from bridge.faces.mcp.origin import endpoint_of_call, endpoint_of_request
 from bridge.faces.mcp.tasks import TaskCreated, Tasks
 from bridge.faces.mcp.tools import failure
 from bridge.service import Service
@@ -44,13 +44,13 @@ class BridgeServer(FastMCP[None]):
         return self._last_menu
 
     async def list_tools(self, *, run_middleware: bool = True) -> Sequence[Tool]:
-        return self._menu.tools(*endpoint_of_request())
+        return self._menu.tools(*endpoint_of_request(self._service.stdio))
 
     async def get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
-        return self._menu.tool(name, *endpoint_of_request())
+        return self._menu.tool(name, *endpoint_of_request(self._service.stdio))
 
     async def list_prompts(self, *, run_middleware: bool = True) -> Sequence[Prompt]:
-        return self._menu.prompts(*endpoint_of_request())
+        return self._menu.prompts(*endpoint_of_request(self._service.stdio))
 
     async def get_prompt(self, name: str, version: VersionSpec | None = None) -> Prompt | None:
         return next((prompt for prompt in await self.list_prompts() if prompt.name == name), None)
@@ -67,6 +67,10 @@ class BridgeServer(FastMCP[None]):
             names = [tool.name for tool in await self.list_tools()][:MAX_NAMES_IN_ERROR]
             message = f"there is no tool {clip(name, 80)!r}. Tools include: {', '.join(names)}"
             return failure(BridgeError("not_found", message))
-        result = await super().call_tool(name, arguments, run_middleware=False)
+        before = endpoint_of_call.set(endpoint_of_request(self._service.stdio))
+        try:
+            result = await super().call_tool(name, arguments, run_middleware=False)
+        finally:
+            endpoint_of_call.reset(before)
         # FastMCP sends anything but a `ToolResult` as it is, as it does for an interceptor's.
         return cast(ToolResult, result.task) if isinstance(result, TaskCreated) else result

@@ -56,6 +56,7 @@ class Tasks(ServerExtension):
 
     def __init__(self, service: Service) -> None:
         self._long = service.long
+        self._stdio = service.stdio
 
     def methods(self) -> Sequence[MethodBinding]:
         methods = {"get": self._get, "update": self._update, "cancel": self._cancel}
@@ -75,7 +76,7 @@ class Tasks(ServerExtension):
         routed = get_http_headers(include_all=True).get(MCP_NAME_HEADER.lower())
         if routed is not None and decode_header_value(routed) != params.task_id:
             raise MCPError(jsonrpc.HEADER_MISMATCH, f"{MCP_NAME_HEADER} must equal taskId")
-        caller, agent = endpoint_of_request()
+        caller, agent = endpoint_of_request(self._stdio)
         try:
             return await method(params, Call(caller, can_pause=True, agent=agent), context.session)
         except BridgeError as error:
