@@ -36,8 +36,8 @@ class Service:
         self.draining = False
         self._shared = open_shared(catalog.settings)
         self.telemetry = Telemetry(catalog.settings)
-        self._admission = Admission(catalog.settings.server, self.telemetry.metrics)
-        approvals = Approvals(self._shared)
+        self._admission = Admission(catalog.settings.server, self.telemetry.metrics, self._shared)
+        self._approvals = approvals = Approvals(self._shared)
         self._turns = Turns(self._admission, approvals, self.telemetry)
         self.long = LongTurns(
             self._turns, approvals, self._shared, lambda: self.catalog, self.agent, stdio=stdio
@@ -52,10 +52,10 @@ class Service:
     async def __aexit__(self, *exception: object) -> None:
         self.abort()
         await self.settle()
+        await self._approvals.close()
         if self._shared:
             await self._shared.close()
         await asyncio.gather(self.catalog.close(), *self._retiring)
-        await self._admission.close()
         await asyncio.to_thread(self.telemetry.close)
 
     @property

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter, deque
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
 from typing import TYPE_CHECKING
@@ -12,12 +14,16 @@ from bridge.catalog import Entry
 from bridge.config import ServerSettings
 from bridge.core.errors import BridgeError, Code
 from bridge.core.run import Caller
+from bridge.service.long.shared import Shared
 from bridge.telemetry import Metrics
 
 if TYPE_CHECKING:
     from bridge.service.rates import Rates
 
 RETRY_AFTER = 1.0
+
+# Called once the turn in this task has a slot or a place in the queue, and cannot be turned away.
+on_accepted: ContextVar[Callable[[], None]] = ContextVar("on_accepted")
 
 
 @dataclass(slots=True, eq=False)
@@ -30,9 +36,10 @@ class _Waiter:
 class Admission:
     """Only top-level turns come here: a sub-agent that queued could deadlock its parent."""
 
-    def __init__(self, settings: ServerSettings, metrics: Metrics) -> None:
+    def __init__(self, settings: ServerSettings, metrics: Metrics, shared: Shared | None) -> None:
         self._settings = settings
         self._metrics = metrics
+        self._shared = shared
         self._rates: Rates | None = None
         self._running = 0
         self._by_agent: Counter[str] = Counter()
@@ -46,10 +53,6 @@ class Admission:
         self._settings = settings
         self._admit_waiters()
 
-    async def close(self) -> None:
-        if self._rates:
-            await self._rates.close()
-
     async def enter(self, entry: Entry, caller: Caller) -> None:
         """Take a slot, waiting for one if the queue has room. Give it back with `leave`."""
         if caller.rate:
@@ -57,14 +60,16 @@ class Admission:
         if caller.max_concurrent and self._by_caller[caller.id] >= caller.max_concurrent:
             most = f"this key may run {caller.max_concurrent} turns at once. Wait for one to end"
             raise self._refusal("rate_limited", most)
-        if self._has_room(entry):
-            self._by_caller[caller.id] += 1
-            self._take(entry)
-        elif self._waiting < self._settings.max_queue:
-            self._by_caller[caller.id] += 1
-            await self._wait(entry, caller)
-        else:
+        has_room = self._has_room(entry)
+        if not has_room and self._waiting >= self._settings.max_queue:
             raise self._refusal("overloaded", "all slots and the queue are full. Try again shortly")
+        self._by_caller[caller.id] += 1
+        if accepted := on_accepted.get(None):
+            accepted()
+        if has_room:
+            self._take(entry)
+        else:
+            await self._wait(entry, caller)
 
     def leave(self, entry: Entry, caller: Caller) -> None:
         self._running -= 1
@@ -76,7 +81,7 @@ class Admission:
         if self._rates is None:
             from bridge.service.rates import Rates  # slow to import, and most bridges set no rate
 
-            self._rates = Rates(self._settings.redis_url)
+            self._rates = Rates(self._shared)
         if (wait := await self._rates.seconds_to_wait(caller, rate)) is not None:
             wait = round(max(wait, 0.1), 1)
             raise self._refusal("rate_limited", f"over {rate}. Try again in {wait:g} s", wait)

@@ -1,57 +1,52 @@
 """How often each caller may start a turn."""
 
-import asyncio
 import hashlib
-import logging
 import time
 from collections import OrderedDict, deque
-from functools import cache
+from functools import cache, partial
 from time import monotonic
 
 from limits import RateLimitItem, parse
 from limits.aio.storage import RedisStorage
 from limits.aio.strategies import MovingWindowRateLimiter as SharedLimiter
 
-REDIS_SECONDS = 0.5  # a turn waits no longer than this to be counted
-REDIS_REST_SECONDS = 5.0  # after a failure, before Redis is tried again
+from bridge.service.long.shared import Shared, Unreachable
 
-log = logging.getLogger(__name__)
+REDIS_REST_SECONDS = 5.0  # after a failure, before Redis is tried again
 
 
 class Rates:
     """Counts in Redis where there is one that answers, and otherwise in this process."""
 
-    def __init__(self, redis_url: str | None) -> None:
+    def __init__(self, shared: Shared | None) -> None:
         self._local = _LocalLimiter()
-        self._shared: SharedLimiter | None = None
-        self._rest_until = 0.0
-        if redis_url:
-            from redis.asyncio import BlockingConnectionPool
-
-            self._pool = BlockingConnectionPool.from_url(redis_url)
+        self._shared = shared
+        self._rest_until: float | None = None
+        if shared:
             storage = RedisStorage(
                 "async+redis://",
                 implementation="redispy",
                 key_prefix="bridge:rate",
-                connection_pool=self._pool,  # type: ignore[arg-type]
+                connection_pool=shared.pool,  # type: ignore[arg-type]
             )
-            self._shared = SharedLimiter(storage)
+            self._limiter = SharedLimiter(storage)
 
     async def seconds_to_wait(self, caller: str, rate: str) -> float | None:
         """Count a turn, or say how long it is until one is allowed."""
         limit = _parse(rate)
-        if self._shared and monotonic() >= self._rest_until:
-            try:
-                async with asyncio.timeout(REDIS_SECONDS):
-                    return await _hit(self._shared, limit, caller)
-            except Exception as error:
+        if self._shared and monotonic() >= (self._rest_until or 0):
+            if self._rest_until:  # one turn finds out whether Redis is back; no other waits for it
                 self._rest_until = monotonic() + REDIS_REST_SECONDS
-                log.warning("Redis failed (%s); counting rates here", type(error).__name__)
+            try:
+                wait = await self._shared.ask(partial(_hit, self._limiter, limit, caller))
+            except Unreachable:
+                self._rest_until = monotonic() + REDIS_REST_SECONDS
+            else:
+                self._rest_until = None
+                if wait is None:  # here too, so that losing Redis gives nobody a fresh allowance
+                    self._local.hit(limit, caller)
+                return wait
         return self._local.hit(limit, caller)
-
-    async def close(self) -> None:
-        if self._shared:
-            await self._pool.disconnect()
 
 
 class _LocalLimiter:

@@ -7,24 +7,20 @@ import asyncio
 import json
 import os
 import signal
-import socket
 import sys
-from contextlib import asynccontextmanager
 from pathlib import Path
 from unittest.mock import AsyncMock, patch
 
 import pytest
-from redis import RedisError
-from redis.asyncio import Redis
 
 from bridge.service.long import records, shared
 from tests.real.programs import installed, program, run
+from tests.real.redis_server import background, free_port, redis_server
 from tests.support.bridge import Answer, Bridge, write_config
 from tests.support.long_turns import (
     ADA,
     AUTH,
     BOB,
-    SECRET,
     TOOLS,
     Held,
     answering,
@@ -58,55 +54,9 @@ listen bridge
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-@asynccontextmanager
-async def background(*command):
-    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.DEVNULL)
-    try:
-        yield process
-    finally:
-        if process.returncode is None:
-            process.kill()
-        await process.wait()
-
-
-class RedisServer:
-    def __init__(self, stack, folder):
-        self._stack, self._folder, self._port = stack, folder, str(free_port())
-        self.url = f"redis://127.0.0.1:{self._port}"
-        self.client = Redis.from_url(self.url, retry=None)
-
-    async def start(self):
-        options = "--bind", "127.0.0.1", "--port", self._port, "--save", "", "--dir", self._folder
-        server = background(program("redis-server"), *options)
-        self.process = await self._stack.enter_async_context(server)
-        await until(self._answers)
-
-    async def stop(self):
-        self.process.kill()
-        await self.process.wait()
-
-    async def _answers(self):
-        try:
-            return await self.client.ping()
-        except RedisError:
-            return False
-
-    def config(self, max_wait=0.1, **more):
-        server = {"redis_url": self.url, "secret": SECRET, "max_wait": max_wait, "drain_delay": 0}
-        return gated(server=server, **more)
-
-
 @pytest.fixture
 async def redis(running, tmp_path):
-    server = RedisServer(running, tmp_path)
-    await server.start()
-    async with server.client:
-        yield server
+    return await redis_server(running, tmp_path)
 
 
 @pytest.fixture
@@ -297,7 +247,7 @@ async def test_rates_hold_across_replicas_and_fail_open(replicas, redis):
     answers = [await replica.send(key=ADA) for replica in (one, other, one, other)]
     assert [each.text.split(":")[0] for each in answers] == ["ok"] * 2 + ["rate_limited"] * 2
     await redis.stop()
-    assert [(await one.send(key=ADA)).is_error for _ in range(3)] == [False, False, True]
+    assert [(await one.send(key=ADA)).is_error for _ in range(3)] == [False, True, True]
 
 
 async def test_turns_go_on_while_redis_is_down(replicas, start, redis, model, tmp_path):

@@ -2,6 +2,6 @@
 
 turns                    the way in: run, get_reply, resume
 job, detached, records   a pending turn: its task, its handle, and what is stored of it
-paused, approvals        a paused turn: what travels in its token, and whether that is spent
+paused, approvals, marks a paused turn: what travels in its token, and whether that is spent
 shelf, shared, sealing   storage in this process and in Redis, and its encryption
 """

@@ -34,14 +34,21 @@ class Detached:
         self._aborted = True
 
     async def run(self, agent: str, work: Work, call: Call, wait: float | None) -> Result:
-        """The result if it comes within `wait`, else a pending one. A task is pending at once."""
+        """The result if it comes within `wait`, else a pending one. A task is pending at once.
+
+        A turn that is turned away gets no handle, so refusals take no room in the store.
+        """
         job = self._start(agent, work, call)
-        handle = secrets.token_hex(16)
+        handle, started = secrets.token_hex(16), time.monotonic()
         try:
             with job.heard_by(call.listener):
+                await job.judged.wait()
+                if job.task.done():
+                    return job.task.result()
                 # A task that other replicas cannot find is of no use, so it runs as a plain call.
                 if not (call.as_task and await self._publish(job, handle)):
-                    await asyncio.wait([job.task], timeout=wait)
+                    left = None if wait is None else started + wait - time.monotonic()
+                    await asyncio.wait([job.task], timeout=left)
                     if job.task.done():
                         return job.task.result()
                     await self._publish(job, handle)

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from bridge.core.events import Event, StepStarted, ToolFinished, ToolStarted, Tu
 from bridge.core.run import Listener, Run
 from bridge.core.turn import Result
 from bridge.core.usage import Usage
+from bridge.service.admission import on_accepted
 from bridge.service.call import Call
 from bridge.service.long.records import Record
 
@@ -35,7 +37,11 @@ class Job:
         self._steps = 0
         self._doing = "waiting for a free slot"
         self._recent: deque[str] = deque(maxlen=MAX_RECENT_TOOLS)
-        self.task = asyncio.create_task(work(replace(call, listener=self)))
+        self.judged = asyncio.Event()  # admission has accepted it, or it has ended
+        context = copy_context()
+        context.run(on_accepted.set, self.judged.set)
+        self.task = asyncio.create_task(work(replace(call, listener=self)), context=context)
+        self.task.add_done_callback(lambda _: self.judged.set())
 
     def __call__(self, run: Run, event: Event) -> None:
         if run.parent is None:

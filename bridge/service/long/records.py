@@ -22,7 +22,7 @@ from bridge.service.long.shared import Shared, Unreachable
 from bridge.service.long.shelf import Shelf
 
 KEEP_SECONDS = 3600.0
-MAX_RESULTS = 10_000  # from each process; the oldest make room
+MAX_RESULTS = 10_000  # from each process; whoever holds most gives up their oldest
 MAX_RESULT_CHARS = 256 * 2**20  # all of them together, as sealed
 BEAT_SECONDS = 1.0
 LOST_SECONDS = 10.0
@@ -78,12 +78,12 @@ class Records:
         return True
 
     async def store(self, key: str, ended: Record, caller: Caller) -> None:
-        dropped = self._results.put(key, await self._seal(ended, caller), KEEP_SECONDS)
+        dropped = self._results.put(key, await self._seal(ended, caller), KEEP_SECONDS, caller.id)
         if self._shared:
             self._unsent.add(key)
             if await self.send(key) and dropped:
                 with suppress(Unreachable):
-                    await self._shared.delete(dropped)
+                    await self._shared.delete([*dropped, *map(_cancel_key, dropped)])
 
     async def send(self, key: str) -> bool:
         """Pass a stored result on to Redis, if that is still to do. False: try again later."""
@@ -108,11 +108,11 @@ class Records:
 
     async def ask_to_cancel(self, key: str) -> None:
         if self._shared:
-            await self._shared.put(f"cancel:{key}", "yes", KEEP_SECONDS)
+            await self._shared.put(_cancel_key(key), "yes", KEEP_SECONDS)
 
     async def must_cancel(self, key: str) -> bool:
         with suppress(Unreachable):
-            return bool(self._shared and (await self._shared.get(f"cancel:{key}"))[0])
+            return bool(self._shared and (await self._shared.get(_cancel_key(key)))[0])
         return False
 
     async def _read(self, key: str, caller: Caller) -> tuple[Record | None, float]:
@@ -135,6 +135,10 @@ class Records:
     async def _seal(self, record: Record, caller: Caller) -> str:
         payload = [record.agent, record.created, _pack(record.outcome), record.updated]
         return await seal(self._sealer(), payload, KIND, caller, KEEP_SECONDS)
+
+
+def _cancel_key(key: str) -> str:
+    return f"cancel:{key}"
 
 
 def _stale(record: Record | None, age: float) -> bool:

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
@@ -14,6 +16,7 @@ T = TypeVar("T")
 
 PREFIX = "agent-bridge:"
 TIMEOUT_SECONDS = 3.0
+TICK_SECONDS = 0.05
 MAX_CONNECTIONS = 64
 
 log = logging.getLogger(__name__)
@@ -52,7 +55,7 @@ def open_shared(settings: Settings) -> "Shared | None":
 
 
 class Shared:
-    """Each method raises `Unreachable`, or else has done its work."""
+    """Each method has done its work, or raises `Unreachable`. Redis may then do it all the same."""
 
     def __init__(self, url: str) -> None:
         from redis import RedisError
@@ -60,47 +63,84 @@ class Shared:
         from redis.asyncio.retry import Retry
         from redis.backoff import NoBackoff
 
-        pool = BlockingConnectionPool.from_url(
+        self.pool = BlockingConnectionPool.from_url(
             url,
             max_connections=MAX_CONNECTIONS,
             decode_responses=True,
+            socket_timeout=None,  # `ask` keeps the time
+            socket_connect_timeout=None,
             retry=Retry(NoBackoff(), 1),  # once, for a connection that Redis has dropped
         )
-        self._redis: Any = Redis.from_pool(pool)  # its replies are typed as unions of everything
-        self._failures = (RedisError, OSError)
+        self._redis: Any = Redis.from_pool(self.pool)  # its replies are typed as wide unions
+        self._errors = (RedisError, OSError)
+        self._connections = asyncio.Semaphore(MAX_CONNECTIONS)
+        self._failures = 0
         self._down = False
 
+    @property
+    def patience(self) -> float:
+        """No command is given up for Redis's silence in fewer seconds."""
+        return TIMEOUT_SECONDS
+
     async def put(self, key: str, value: str, seconds: float) -> None:
-        await self._ask(self._redis.set(PREFIX + key, value, ex=math.ceil(seconds)))
+        await self.ask(lambda: self._redis.set(PREFIX + key, value, ex=math.ceil(seconds)))
 
     async def get(self, key: str) -> tuple[str | None, float]:
         """The value, and the seconds that it has left."""
         both = self._redis.pipeline().get(PREFIX + key).pttl(PREFIX + key)
-        value, milliseconds = await self._ask(both.execute())
+        value, milliseconds = await self.ask(both.execute)
         return value, milliseconds / 1000
 
-    async def replace(self, key: str, value: str) -> str | None:
-        """In one step: change a value that exists, keep its expiry, and give what it was."""
-        command = self._redis.set(PREFIX + key, value, xx=True, keepttl=True, get=True)
-        previous: str | None = await self._ask(command)
-        return previous
+    async def run(self, script: str, keys: list[str], *arguments: str | int) -> str | None:
+        """A Lua script, which Redis runs as one step."""
+        names = [PREFIX + key for key in keys]
+        command = partial(self._redis.eval, script, len(names), *names, *arguments)
+        reply: str | None = await self.ask(command)
+        return reply
 
     async def delete(self, keys: list[str]) -> None:
-        await self._ask(self._redis.delete(*(PREFIX + key for key in keys)))
+        await self.ask(lambda: self._redis.delete(*(PREFIX + key for key in keys)))
 
     async def close(self) -> None:
         await self._redis.aclose()
 
-    async def _ask(self, command: Awaitable[T]) -> T:
-        try:
-            async with asyncio.timeout(TIMEOUT_SECONDS):
-                reply = await command
-        except self._failures as error:
-            if not self._down:
-                log.warning("Redis does not answer: %s: %s", type(error).__name__, error)
-            self._down = True
-            raise Unreachable from None
+    async def ask(self, command: Callable[[], Awaitable[T]]) -> T:
+        """Only Redis's own silence counts: not the wait for a connection, nor a busy process."""
+        failures = self._failures
+        async with self._connections:
+            if self._down and self._failures > failures:  # found out while this one waited
+                raise Unreachable
+            try:
+                async with _listening_for(self.patience):
+                    reply = await command()
+            except self._errors as error:
+                if not self._down:
+                    log.warning("Redis does not answer: %s: %s", type(error).__name__, error)
+                self._down = True
+                self._failures += 1
+                raise Unreachable from None
         if self._down:
             log.info("Redis answers again")
         self._down = False
         return reply
+
+
+@asynccontextmanager
+async def _listening_for(seconds: float) -> AsyncIterator[None]:
+    """A time-out in ticks. However long a burst of requests holds the event loop, that is one."""
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def tick(left: int) -> None:
+        nonlocal timer
+        if left:
+            timer = loop.call_later(TICK_SECONDS, tick, left - 1)
+        else:
+            deadline.reschedule(0)
+
+    async with asyncio.timeout(None) as deadline:
+        timer = loop.call_later(TICK_SECONDS, tick, math.ceil(seconds / TICK_SECONDS))
+        try:
+            yield
+        finally:
+            timer.cancel()

@@ -70,7 +70,7 @@ class LongTurns:
         record = await self.detached.cancel(handle, call)
         if record.state == "approval":
             ticket = await self._open(record.result.fields["resume_token"], call)
-            await self._approvals.spend(ticket)
+            await self._approvals.spend(ticket, call.caller)
             record = Record(record.agent, record.created, cancelled(record.result))
             await self._records.store(key_of(handle, call.caller), record, call.caller)
         return record
@@ -129,7 +129,7 @@ class LongTurns:
                 sent = await read_arguments(repeated or {})
                 whole = await asyncio.to_thread(paused.refilled, sent.turn)
             arguments = whole.arguments(approve)
-            await self._approvals.spend(ticket)
+            await self._approvals.spend(ticket, call.caller)
             if begun:
                 begun.set_result(None)
             return arguments
