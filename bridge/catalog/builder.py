@@ -12,6 +12,7 @@ from bridge.core.model import Model
 from bridge.core.run import Limits
 from bridge.core.schema import Schema
 from bridge.core.seal import Sealer
+from bridge.core.slots import Slotted
 from bridge.core.turn import Agent, Tier
 from bridge.providers.chains import Models
 from bridge.remote import build_remote
@@ -51,20 +52,21 @@ class Builder:
 
     def _remote(self, name: str, agent: AgentSettings) -> Entry:
         remote = build_remote(name, agent, self._sealer)
-        return Entry(name, agent, _in_character(remote, agent), _limits(agent), answerers=[remote])
+        return Entry(name, agent, _wrapped(remote, agent), _limits(agent), answerers=[remote])
 
     def _standard(self, name: str, agent: AgentSettings) -> Entry:
         references = agent.model or self._settings.default_model
         model = self._model(references)
         subagents = [self._entry(each) for each in agent.subagents]
         toolbox = Toolbox(name, self._settings, self._servers, self._subagent)
+        hooks = load_hooks(name, self._settings)
         schema = agent.output_schema
         loop = LoopAgent(
             model,
             "\n\n".join(filter(None, [agent.instructions, toolbox.instructions])),
             tiers=self._tiers(agent, model),
             tools=toolbox,
-            hooks=load_hooks(name, self._settings),
+            hooks=hooks,
             form=None if schema is None else SchemaForm(Schema(schema, trusted=True)),
             compactor=self._compactor(agent, references),
             parallel_tools=agent.parallel_tools,
@@ -75,7 +77,7 @@ class Builder:
         return Entry(
             name,
             agent,
-            _in_character(loop, agent),
+            _wrapped(loop, agent),
             _limits(agent),
             model,
             toolbox,
@@ -85,6 +87,11 @@ class Builder:
                 *servers.values(),
                 *self._models.dependencies([ref for tier in agent.tiers.values() for ref in tier]),
                 *(each for subagent in subagents for each in subagent.dependencies),
+            ],
+            code=[
+                *toolbox.code,
+                *(each for hook in hooks for each in hook.code.values()),
+                *dict.fromkeys(each for subagent in subagents for each in subagent.code),
             ],
         )
 
@@ -114,5 +121,7 @@ def _limits(agent: AgentSettings) -> Limits:
     return Limits(**agent.limits.model_dump(exclude={"max_concurrent"}))
 
 
-def _in_character(inner: Agent, agent: AgentSettings) -> Agent:
-    return PersonaAgent(Persona(**dict(agent.persona)), inner) if agent.persona else inner
+def _wrapped(inner: Agent, agent: AgentSettings) -> Agent:
+    if agent.persona:
+        inner = PersonaAgent(Persona(**dict(agent.persona)), inner)
+    return Slotted(inner, slots) if (slots := agent.limits.max_concurrent) else inner

@@ -10,6 +10,7 @@ from bridge.core.messages import Json
 from bridge.core.model import Model
 from bridge.core.run import Limits
 from bridge.core.turn import Agent
+from bridge.core.usercode import UserCode
 from bridge.tools import Toolbox
 
 Condition = Literal["ok", "degraded", "error"]
@@ -26,6 +27,7 @@ class Entry:
     answerers: Sequence[Dependency] = ()  # its models, or the remote agent; any one will do
     required: Sequence[Dependency] = ()
     optional: Sequence[Dependency] = ()
+    code: Sequence[UserCode] = ()  # its functions and hooks, and those of its sub-agents
 
     @property
     def title(self) -> str:
@@ -48,13 +50,21 @@ class Entry:
         if self._broken:
             return "error"
         troubled = any(each.health.status == "error" for each in self.dependencies)
-        return "degraded" if troubled or not self.ready else "ok"
+        return "degraded" if troubled or self._hung or not self.ready else "ok"
 
     def health(self) -> Json:
-        healths = [each.health for each in self.dependencies]
+        healths = [*(each.health for each in self.dependencies), *self._hung]
         if problem := self._tool_problem:
             healths.append(Health("tools", self.name, "error", problem))
         return {"status": self.condition, "dependencies": [asdict(each) for each in healths]}
+
+    @property
+    def _hung(self) -> list[Health]:
+        return [
+            Health("tools", each.name, "error", problem)
+            for each in self.code
+            if (problem := each.problem)
+        ]
 
     @property
     def _tool_problem(self) -> str | None:

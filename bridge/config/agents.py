@@ -52,7 +52,12 @@ class LimitSettings(Section):
         default=None, description="Input and output tokens together."
     )
     max_cost: float | None = Field(default=None, gt=0, description="US dollars.")
-    max_concurrent: Count | None = Field(default=None, description="This agent's turns at once.")
+    max_subagent_calls: Count = Field(
+        default=256, description="Calls to sub-agents, at every depth together."
+    )
+    max_concurrent: Count | None = Field(
+        default=None, description="This agent's turns at once, those as a sub-agent included."
+    )
 
 
 class CompactionSettings(Section):
@@ -98,6 +103,15 @@ def _named(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool | str) and str(value).lower() in ("true", "false"):
+        raise ValueError(
+            'must name the tools that wait for a yes. Write [write_file] for one, ["*"] for all, '
+            "or remove it for none"
+        )
+    return value
+
+
 class AgentSettings(Section):
     """An agent. Each exposed one becomes a `send_message` tool."""
 
@@ -138,7 +152,7 @@ class AgentSettings(Section):
         default=[],
         description="Built-in hooks by name, or classes such as `checks.py:RequireSources`.",
     )
-    approve: Names = Field(
+    approve: Annotated[Names, BeforeValidator(_not_a_switch)] = Field(
         default=[],
         description="Patterns for tools, as the model sees them, that wait for a person's yes.",
     )

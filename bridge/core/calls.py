@@ -1,17 +1,18 @@
 """Running a model's tool calls. Whatever happens, each call gets exactly one result."""
 
 import asyncio
-import difflib
 import logging
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from bridge.core.errors import BridgeError
 from bridge.core.events import ToolFinished, ToolStarted
+from bridge.core.lookalikes import Lookalikes
 from bridge.core.messages import Message, ToolCall, ToolResult
 from bridge.core.run import Run
 from bridge.core.text import clip, encodable, presentable, redact
 from bridge.core.tool import Tool, ToolOutput, Toolset
+from bridge.core.usercode import CodeFailed
 
 MAX_CALLS_PER_STEP = 64
 MAX_FAILURE_CHARS = 2000
@@ -42,10 +43,12 @@ def with_unique_ids(message: Message, earlier: Iterable[Message]) -> Message:
     return Message(message.role, tuple(parts))
 
 
-async def awaiting_approval(calls: Sequence[ToolCall], tools: Toolset) -> list[ToolCall]:
+async def awaiting_approval(calls: Sequence[ToolCall], tools: Toolset, run: Run) -> list[ToolCall]:
     """The gated calls that would run. Nobody is asked about one that would be turned away."""
+    if not run.can_pause:
+        return []
     gated = [call for call in calls[:MAX_CALLS_PER_STEP] if call.name in tools.gated]
-    return [call for call in gated if not await _fault(call, tools.by_name[call.name])]
+    return [call for call in gated if not await _fault(call, tools.by_name[call.name], run)]
 
 
 async def run_calls(
@@ -76,7 +79,7 @@ async def _run(
     run.emit(ToolStarted(call, label))
     outcome, output = "cancelled", ToolOutput("Cancelled.", is_error=True)
     try:
-        tool = await _permitted(call, tools, decisions.get(call.id))
+        tool = await _permitted(call, tools, decisions.get(call.id), run)
         outcome, output = await _call(tool, call, run)
     except NotRun as reason:
         outcome, output = reason.outcome, ToolOutput(str(reason), is_error=True)
@@ -87,42 +90,47 @@ async def _run(
     return result
 
 
-async def _permitted(call: ToolCall, tools: Toolset, approved: bool | None) -> Tool:
+async def _permitted(call: ToolCall, tools: Toolset, approved: bool | None, run: Run) -> Tool:
     tool = tools.by_name.get(call.name)
     if tool is None:
         name = clip(call.name, 80)
-        likely = difflib.get_close_matches(name, tools.by_name, n=10, cutoff=0)
+        likely = tools.encoded(Lookalikes).of(name)
         choices = f"Tools include: {', '.join(likely)}." if likely else "Answer without tools."
         raise NotRun("invalid", f"There is no tool named {name!r}. {choices}")
-    if fault := await _fault(call, tool):
+    if fault := await _fault(call, tool, run):
         raise NotRun("invalid", f"Not run: {fault}. Mend the arguments and call it again.")
     if approved is False:
         raise NotRun("refused", "Not run: the user refused this call. Do not try it again.")
     if approved is None and call.name in tools.gated:
+        why = "a sub-agent cannot ask for one" if run.parent else "nobody can be asked here"
+        need = f"needs a person's approval, and {why}"
+        if run.parent:
+            # The caller hears only the parent, whose model never sees this result.
+            run.warn(f"{call.name} was not run: it {need}. Give the tool to the calling agent")
         raise NotRun(
-            "refused",
-            "Not run: this tool needs a person's approval, and nobody can be asked here. "
-            "Say so in your answer.",
+            "refused", f"Not run: this tool {need}. Nobody refused it. Say so in your answer."
         )
     return tool
 
 
-async def _fault(call: ToolCall, tool: Tool) -> str:
-    fault = call.problem or "; ".join(await tool.check(call.input) if tool.check else ())
+async def _fault(call: ToolCall, tool: Tool, run: Run) -> str:
+    fault = call.problem or "; ".join(await tool.check(call.input, run) if tool.check else ())
     return fault.removesuffix(".")
 
 
 async def _call(tool: Tool, call: ToolCall, run: Run) -> tuple[str, ToolOutput]:
-    limit = asyncio.timeout(run.limits.tool_timeout if tool.timed else None)
+    seconds = min(run.limits.tool_timeout, run.seconds_for_call)
+    limit = asyncio.timeout(seconds if tool.timed else None)
     try:
         async with limit:
             output = await tool.call(call.input, run)
     except Exception as error:
         if limit.expired():
-            late = f"No result within {run.limits.tool_timeout:g} s. It may or may not have run."
+            late = f"No result within {round(seconds, 2):g} s. It may or may not have run."
             return "timeout", ToolOutput(late, is_error=True)
         log.debug("tool %s raised %s", tool.label, type(error).__name__)
-        cause = str(error) if isinstance(error, BridgeError) else f"{type(error).__name__}: {error}"
+        worded = isinstance(error, BridgeError | CodeFailed)
+        cause = str(error) if worded else f"{type(error).__name__}: {error}"
         return "error", ToolOutput(presentable(cause, MAX_FAILURE_CHARS), is_error=True)
     return ("error" if output.is_error else "ok"), output
 

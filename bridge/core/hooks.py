@@ -6,19 +6,46 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
 from bridge.core.errors import BridgeError
 from bridge.core.events import Note
 from bridge.core.messages import Message, Opaque, Part, ToolCall, ToolResult
 from bridge.core.run import Run
 from bridge.core.text import clip, encodable
-from bridge.core.threads import Threads
 from bridge.core.tool import Toolset
 from bridge.core.turn import Transcript
 from bridge.core.usage import Usage
+from bridge.core.usercode import CodeFailed, UserCode
+
+T = TypeVar("T")
 
 MAX_NOTE_CHARS = 10_000
 MAX_EXTENSIONS = 2
+
+POINTS = {
+    "before_step": ("view",),
+    "after_tool": ("view", "call", "result"),
+    "before_finish": ("view",),
+}
+
+
+class _Copies:
+    """One hook's copy of the conversation. A message is copied once, however often it is seen."""
+
+    def __init__(self) -> None:
+        self._latest: tuple[tuple[Message, ...], tuple[Message, ...]] = (), ()
+
+    def of(self, messages: tuple[Message, ...]) -> tuple[Message, ...]:
+        originals, copies = self._latest
+        if messages[: len(originals)] != originals:  # the history was compacted
+            copies = ()
+        copies += tuple(
+            Message(role, tuple(_own(part) for part in parts if not isinstance(part, Opaque)))
+            for role, parts in messages[len(copies) :]
+        )
+        self._latest = messages, copies
+        return copies
 
 
 @dataclass(frozen=True)
@@ -31,14 +58,12 @@ class View:
     seconds_left: float
     tools: tuple[str, ...]  # the names on offer
     _messages: Sequence[Message] = field(repr=False)
+    _copies: _Copies = field(default_factory=_Copies, repr=False, compare=False)
 
     @cached_property
     def messages(self) -> tuple[Message, ...]:
         """The history and this turn. In `before_finish`, the last is the answer."""
-        return tuple(
-            Message(role, tuple(_own(part) for part in parts if not isinstance(part, Opaque)))
-            for role, parts in self._messages
-        )
+        return self._copies.of(tuple(self._messages))
 
 
 def _own(part: Part) -> Part:
@@ -46,23 +71,74 @@ def _own(part: Part) -> Part:
     return copy.deepcopy(part) if isinstance(part, ToolCall) else part
 
 
+class Hook:
+    """A hook class. A shipped one is the bridge's own code, and is simply called."""
+
+    def __init__(self, kind: type, *, shipped: bool = False) -> None:
+        self.name = kind.__name__
+        self._kind = kind
+        methods = () if shipped else ("__init__", *POINTS)
+        self.code = {method: UserCode(f"{self.name}.{method}") for method in methods}
+        # `__init__` runs where async methods do, since what it opens may be bound to a loop.
+        self._is_async = any(
+            inspect.iscoroutinefunction(getattr(kind, point, None)) for point in POINTS
+        )
+
+    async def create(self, run: Run) -> "_Instance":
+        try:
+            methods = await self.call("__init__", self._kind, _methods, self._is_async, run)
+        except CodeFailed as error:
+            raise BridgeError(
+                "internal", f"hook {self.name} could not be created: {error}. Mend the hook"
+            ) from None
+        return _Instance(self, methods, _Copies())
+
+    async def call(
+        self, name: str, work: Callable[[], Any], read: Callable[[Any], T], is_async: bool, run: Run
+    ) -> T:
+        if not self.code:
+            value = work()
+            return read(await value if inspect.isawaitable(value) else value)
+        seconds = run.limits.tool_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                return await self.code[name].run(work, read, is_async=is_async, patience=seconds)
+        except TimeoutError:
+            raise CodeFailed(f"it took longer than tool_timeout, {seconds:g} s") from None
+
+
+class _Method(NamedTuple):
+    call: Callable[..., Any]
+    is_async: bool
+
+
+class _Instance(NamedTuple):
+    hook: Hook
+    methods: dict[str, _Method]
+    copies: _Copies
+
+
+def _methods(instance: object) -> dict[str, _Method]:
+    found = {point: getattr(instance, point) for point in POINTS if hasattr(instance, point)}
+    return {point: _Method(f, inspect.iscoroutinefunction(f)) for point, f in found.items()}
+
+
+def _text(note: object) -> str | None:
+    return encodable(clip(str(note), MAX_NOTE_CHARS)) if note else None
+
+
 class Hooks:
     """One turn's hook instances. Each method gives the notes for the model."""
 
-    def __init__(
-        self,
-        classes: Sequence[type],
-        threads: Threads,
-        transcript: Transcript,
-        tools: Toolset,
-        run: Run,
-    ) -> None:
-        self._hooks = [_create(hook_class) for hook_class in classes]
-        self._threads = threads
+    def __init__(self, transcript: Transcript, tools: Toolset, run: Run) -> None:
+        self._instances: list[_Instance] = []
         self._transcript = transcript
         self._tools = tools
         self._run = run
         self._extensions = 0
+
+    async def create(self, hooks: Sequence[Hook]) -> None:
+        self._instances = [await hook.create(self._run) for hook in hooks]
 
     async def before_step(self) -> list[str]:
         return await self._ask("before_step")
@@ -71,36 +147,38 @@ class Hooks:
         return await self._ask("after_tool", call, result)
 
     async def before_finish(self) -> list[str]:
-        if self._extensions == MAX_EXTENSIONS:
-            return []
-        notes = await self._ask("before_finish")
-        self._extensions += bool(notes)
-        return notes
+        if self._extensions < MAX_EXTENSIONS:
+            notes = await self._ask("before_finish")
+            self._extensions += bool(notes)
+            return notes
+        for instance in self._instances:
+            # Without the note, which may quote what the caller is not to see.
+            if await self._note(instance, "before_finish", ()):
+                self._run.warn(
+                    f"hook {instance.hook.name}.before_finish still objects to the answer "
+                    f"after {MAX_EXTENSIONS} more tries"
+                )
+        return []
 
     async def _ask(self, point: str, *subjects: Part) -> list[str]:
         notes = []
-        for hook in self._hooks:
-            if hasattr(hook, point) and (note := await self._note(hook, point, subjects)):
-                self._run.emit(Note(type(hook).__name__, note))
+        for instance in self._instances:
+            if note := await self._note(instance, point, subjects):
+                self._run.emit(Note(instance.hook.name, note))
                 notes.append(note)
         return notes
 
-    async def _note(self, hook: object, point: str, subjects: Sequence[Part]) -> str | None:
-        method, arguments = getattr(hook, point), (self._view(), *map(_own, subjects))
-        try:
-            async with asyncio.timeout(self._run.limits.tool_timeout):
-                if inspect.iscoroutinefunction(method):
-                    note = await method(*arguments)
-                else:
-                    note = await self._threads.run(partial(_outcome, method, *arguments))
-        except (Exception, SystemExit) as error:
-            note = error
-        if isinstance(note, BaseException):
-            self._run.warn(f"hook {type(hook).__name__}.{point} failed: {note!r}")
+    async def _note(self, instance: _Instance, point: str, subjects: Sequence[Part]) -> str | None:
+        if not (method := instance.methods.get(point)):
             return None
-        return encodable(clip(str(note), MAX_NOTE_CHARS)) if note else None
+        work = partial(method.call, self._view(instance.copies), *map(_own, subjects))
+        try:
+            return await instance.hook.call(point, work, _text, method.is_async, self._run)
+        except CodeFailed as error:
+            self._run.warn(f"hook {instance.hook.name}.{point} failed: {error}")
+            return None
 
-    def _view(self) -> View:
+    def _view(self, copies: _Copies) -> View:
         run, transcript = self._run, self._transcript
         return View(
             run.agent,
@@ -109,20 +187,5 @@ class Hooks:
             run.seconds_left,
             tuple(self._tools.by_name),
             (*transcript.history, *transcript.messages),
+            copies,
         )
-
-
-def _outcome(method: Callable[..., object], *arguments: object) -> object:
-    try:
-        return method(*arguments)
-    except BaseException as error:
-        return error
-
-
-def _create(hook_class: type) -> object:
-    try:
-        return hook_class()
-    except (Exception, SystemExit) as error:
-        raise BridgeError(
-            "internal", f"hook {hook_class.__name__} could not be created: {error!r}. Mend the hook"
-        ) from None

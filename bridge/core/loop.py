@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from bridge.core.calls import awaiting_approval, run_calls, with_unique_ids
 from bridge.core.compaction import Compactor
 from bridge.core.events import StepStarted
-from bridge.core.hooks import Hooks
+from bridge.core.hooks import Hook, Hooks
 from bridge.core.messages import Message, ToolCall, assistant, user
 from bridge.core.model import Completion, Model, Request
 from bridge.core.run import Run
-from bridge.core.threads import Threads
 from bridge.core.tool import NO_TOOLS, Toolset, ToolSupply
 from bridge.core.turn import Form, Reply, StopReason, Tier, Transcript, Turn
 from bridge.core.watchdog import Watchdog
@@ -29,8 +28,7 @@ class LoopAgent:
     instructions: str = ""
     tiers: Mapping[Tier | None, Model] = field(default_factory=dict)
     tools: ToolSupply | None = None
-    hooks: Sequence[type] = ()
-    hook_threads: Threads = field(default_factory=lambda: Threads("hooks"))
+    hooks: Sequence[Hook] = ()
     form: Form | None = None
     compactor: Compactor | None = None
     parallel_tools: bool = True
@@ -49,10 +47,11 @@ class Loop:
         self.transcript = (
             turn.resume.transcript if turn.resume else Transcript(turn.history, [turn.message])
         )
-        self.hooks = Hooks(agent.hooks, agent.hook_threads, self.transcript, tools, run)
+        self.hooks = Hooks(self.transcript, tools, run)
         self.watchdog = Watchdog(run)
 
     async def reply(self) -> Reply:
+        await self.hooks.create(self.agent.hooks)
         if self.turn.resume:
             await self.use_tools(self.transcript.messages[-1].calls, self.turn.resume.decisions)
         while True:
@@ -63,7 +62,7 @@ class Loop:
             if calls := completion.message.calls:
                 if self.agent.keep_interim_text and (said := completion.message.text.strip()):
                     self.transcript.kept_text += said + "\n\n"
-                if self.run.can_pause and (waiting := await awaiting_approval(calls, self.tools)):
+                if waiting := await awaiting_approval(calls, self.tools, self.run):
                     return Reply("", completion.model, self.transcript, "approval", calls=waiting)
                 await self.use_tools(calls, decisions={})
             elif completion.finish == "pause":

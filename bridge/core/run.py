@@ -6,7 +6,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bridge.core.events import Event, Warned
 from bridge.core.text import presentable
@@ -45,6 +45,7 @@ class Limits:
     repeat_rounds: int = 3
     max_total_tokens: int | None = None
     max_cost: float | None = None
+    max_subagent_calls: int = 256
 
 
 Listener = Callable[["Run", Event], None]
@@ -65,12 +66,20 @@ class Run:
     started: float = field(default_factory=time.monotonic)
     usage: Usage = field(default_factory=Usage)
     warnings: list[str] = field(default_factory=list)
+    reserve: float = 0.0  # the seconds that are kept for the last answer
+    _subagent_calls: int = 0
     _deferred: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
 
     @property
     def seconds_left(self) -> float:
         own = self.started + self.limits.timeout - time.monotonic()
         return min(own, self.parent.seconds_left) if self.parent else own
+
+    @property
+    def seconds_for_call(self) -> float:
+        """What a tool call may take: all but the reserve or, late in the turn, half of the rest."""
+        left = self.seconds_left
+        return max(left - self.reserve, left / 2)
 
     @property
     def over_budget(self) -> bool:
@@ -102,6 +111,15 @@ class Run:
         if self.parent:
             self.parent.charge(usage)
 
+    def count_subagent_call(self) -> bool:
+        """Count one against this run and all above it, unless any of them has had its limit."""
+        if self._subagent_calls >= self.limits.max_subagent_calls:
+            return False
+        if self.parent and not self.parent.count_subagent_call():
+            return False
+        self._subagent_calls += 1
+        return True
+
     def child(self, agent: str, limits: Limits) -> Run:
         """A sub-agent's run, under this deadline and budget as well as its own. Dispose of it."""
         return Run(
@@ -109,7 +127,7 @@ class Run:
             self.turn_id,
             self.conversation_id,
             self.caller,
-            limits,
+            replace(limits, timeout=min(limits.timeout, self.seconds_for_call)),
             self.listeners,
             parent=self,
             warnings=self.warnings,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from bridge.core.messages import Image, Json
 from bridge.core.run import Run
+from bridge.core.usercode import UserCode
 
 T = TypeVar("T")
 
@@ -26,10 +27,11 @@ class Tool:
     schema: Json  # of the arguments; its root is an object
     call: Callable[[Json, Run], Awaitable[ToolOutput]]
     # What is wrong with these arguments, if anything. A call with problems is not made.
-    check: Callable[[Json], Awaitable[Sequence[str]]] | None = None
+    check: Callable[[Json, Run], Awaitable[Sequence[str]]] | None = None
     read_only: bool = False
     destructive: bool = True
     timed: bool = True  # False: bound by the turn's deadline, not by `tool_timeout`
+    code: UserCode | None = None  # where the tool is a user's function
 
 
 class Toolset:

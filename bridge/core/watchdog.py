@@ -8,12 +8,14 @@ from bridge.core.turn import StopReason
 
 # The share of a turn's time that is kept for its last answer.
 TIME_RESERVE = 0.1
+# A timer can fire this much early, yet a call that is cut at the reserve leads to the last step.
+TIMER_SLACK = 0.02
 
 
 class Watchdog:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._reserve = run.seconds_left * TIME_RESERVE
+        run.reserve = run.seconds_left * TIME_RESERVE
         self._last_round: object = None
         self._repeats = 0
 
@@ -31,6 +33,6 @@ class Watchdog:
             return "loop"
         if steps >= limits.max_steps:
             return "max_steps"
-        if self._run.over_budget or self._run.seconds_left < self._reserve:
+        if self._run.over_budget or self._run.seconds_left < self._run.reserve + TIMER_SLACK:
             return "budget"
         return None

@@ -1,6 +1,5 @@
 """Python functions as tools."""
 
-import asyncio
 import inspect
 import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -13,8 +12,8 @@ from pydantic import ValidationError
 from bridge.config import Settings
 from bridge.core.messages import Json
 from bridge.core.run import Run
-from bridge.core.threads import Threads
 from bridge.core.tool import Tool, ToolOutput
+from bridge.core.usercode import UserCode
 from bridge.tools.code import find
 from bridge.tools.loading import Unusable, load_each
 from bridge.tools.results import EMPTY, from_bytes
@@ -33,73 +32,58 @@ def _tool(reference: str, settings: Settings) -> Tool:
     function, name = find(reference, settings), reference.rpartition(":")[2]
     if not callable(function):
         raise Unusable(f"{name} is a {type(function).__name__}. Name a plain function")
-    signature = Signature(name, function)
+    signature, code = Signature(name, function), UserCode(name)
     read_only = getattr(function, "read_only", False) is True
     return Tool(
         name,
         label=name,
         description=signature.description,
         schema=portable(signature.schema),
-        call=_Function(name, function, signature).call,
+        call=_Function(function, signature, code).call,
         check=Checker(name, signature.schema).problems,
         read_only=read_only,
         destructive=not read_only and getattr(function, "destructive", True) is not False,
+        code=code,
     )
 
 
 class _Function:
-    def __init__(self, name: str, function: Callable[..., Any], signature: Signature) -> None:
+    def __init__(self, function: Callable[..., Any], signature: Signature, code: UserCode) -> None:
         self._function = function
         self._signature = signature
-        self._threads = None if inspect.iscoroutinefunction(function) else Threads(name)
+        self._code = code
+        self._is_async = inspect.iscoroutinefunction(function)
 
     async def call(self, arguments: Json, run: Run) -> ToolOutput:
+        work, patience = partial(self._start, arguments), run.limits.tool_timeout
+        value = await self._code.run(work, _read, is_async=self._is_async, patience=patience)
+        return await from_bytes(value) if isinstance(value, bytes) else value
+
+    def _start(self, arguments: Json) -> Any:
         try:
+            # Here, since the validators of a parameter's type are the user's code too.
             args, kwargs = self._signature.bind(arguments)
         except ValidationError as error:
             faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
             return ToolOutput(f"Not run: {'; '.join(faults)}. Mend the arguments.", is_error=True)
-        start = partial(_outcome, partial(self._function, *args, **kwargs))
-        value = await self._threads.run(start) if self._threads else start()
-        if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
-            value = await _awaited(value)
-        if isinstance(value, BaseException):
-            # Raised here as an ordinary exception, since SystemExit would end the process.
-            raise value if _is_ordinary(value) else RuntimeError(f"the function raised {value!r}")
-        return await from_bytes(value) if isinstance(value, bytes) else ToolOutput(value or EMPTY)
+        value = self._function(*args, **kwargs)
+        return _collected(value) if isinstance(value, AsyncIterator) else value
 
 
-def _is_ordinary(error: BaseException) -> bool:
-    return isinstance(error, Exception) and not isinstance(error, StopIteration)
+async def _collected(values: AsyncIterator[Any]) -> Iterator[Any]:
+    items = []
+    async for item in values:
+        items.append(item)
+        if len(items) > MAX_YIELDS:
+            break
+    return iter(items)
 
 
-def _outcome(call: Callable[[], Any]) -> Any:
-    """Text, bytes, something to await, or what was raised."""
-    try:
-        value = call()
-        later = inspect.isawaitable(value) or isinstance(value, AsyncIterator)
-        return value if later else _rendered(value)
-    except BaseException as error:
-        return error
-
-
-async def _awaited(value: Any) -> str | bytes | BaseException:
-    try:
-        if inspect.isawaitable(value):
-            return _rendered(await value)
-        items = []
-        async for item in value:
-            items.append(item)
-            if len(items) > MAX_YIELDS:
-                break
-        return _rendered(iter(items))
-    except (SystemExit, KeyboardInterrupt) as error:
-        return error
-    except asyncio.CancelledError as error:
-        task = asyncio.current_task()
-        if task and task.cancelling():
-            raise
-        return error  # something that the function awaited was cancelled, and the turn was not
+def _read(value: Any) -> ToolOutput | bytes:
+    if isinstance(value, ToolOutput):
+        return value
+    shown = _rendered(value)
+    return shown if isinstance(shown, bytes) else ToolOutput(shown or EMPTY)
 
 
 def _rendered(value: Any) -> str | bytes:

@@ -1,20 +1,18 @@
 """The hooks that come with the bridge, and the loading of a user's own."""
 
+import difflib
 import inspect
+import logging
 import re
 from functools import partial
 
 from bridge.config import Settings
 from bridge.config.problems import suggest
-from bridge.core.hooks import View
+from bridge.core.hooks import POINTS, Hook, View
 from bridge.tools.code import find
 from bridge.tools.loading import Unusable, load_each
 
-POINTS = {
-    "before_step": ("view",),
-    "after_tool": ("view", "call", "result"),
-    "before_finish": ("view",),
-}
+log = logging.getLogger(__name__)
 
 # A plan that is left hanging ends the answer; one further up has usually been carried out.
 PLAN_CHARS = 300
@@ -67,28 +65,53 @@ class TimeBudget:
 SHIPPED: dict[str, type] = {"act_dont_plan": ActDontPlan, "time_budget": TimeBudget}
 
 
-def load_hooks(name: str, settings: Settings) -> list[type]:
-    """The hook classes of the agent `name`. Raises `ConfigError`."""
+def load_hooks(name: str, settings: Settings) -> list[Hook]:
+    """The hooks of the agent `name`. Raises `ConfigError`."""
     references, key = settings.agents[name].hooks, ("agents", name, "hooks")
-    return load_each(references, key, settings, partial(_hook, settings=settings))
+    return load_each(references, key, settings, partial(_hook, agent=name, settings=settings))
 
 
-def _hook(reference: str, settings: Settings) -> type:
+def _hook(reference: str, agent: str, settings: Settings) -> Hook:
     if reference in SHIPPED:
-        return SHIPPED[reference]
+        return Hook(SHIPPED[reference], shipped=True)
     if ":" not in reference:
         fix = suggest(reference, SHIPPED, f"Use {', '.join(SHIPPED)}, or file.py:Class")
         raise Unusable(f"there is no hook named {reference}. {fix}")
     hook = find(reference, settings)
+    strays = _strays(hook) if isinstance(hook, type) else []
     if not isinstance(hook, type) or not any(hasattr(hook, point) for point in POINTS):
-        raise Unusable(f"{reference} must be a class with any of the methods {', '.join(POINTS)}")
+        instead = f", not {', '.join(strays)}" if strays else ""
+        raise Unusable(
+            f"{reference} must be a class with any of the methods {', '.join(POINTS)}{instead}"
+        )
     if not _takes(hook, ()):
         raise Unusable(f"{reference} is made for each turn, so __init__ must need no arguments")
     for point, names in POINTS.items():
         method = inspect.getattr_static(hook, point, None)
         if inspect.isfunction(method) and not _takes(method, ("self", *names)):
             raise Unusable(f"{reference} must define {point}(self, {', '.join(names)})")
-    return hook
+    for stray in strays:
+        log.warning(
+            "agent %s: the method %s of hook %s is never called. Rename it to one of %s, "
+            "or start its name with _ if it is a helper",
+            *(agent, stray, reference, ", ".join(POINTS)),
+        )
+    return Hook(hook)
+
+
+def _strays(hook: type) -> list[str]:
+    """The methods whose names look as if the bridge were meant to call them."""
+    return [
+        name
+        for name in dir(hook)
+        if name not in POINTS
+        and not name.startswith("_")
+        and inspect.isroutine(inspect.getattr_static(hook, name, None))
+        and (
+            name.startswith(("before", "after", "on_"))
+            or difflib.get_close_matches(name, POINTS, cutoff=0.8)
+        )
+    ]
 
 
 def _takes(function: object, names: tuple[str, ...]) -> bool:

@@ -13,6 +13,7 @@ import orjson
 
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
+from bridge.core.run import Run
 from bridge.core.schema import Schema
 from bridge.tools.loading import Unusable
 
@@ -132,7 +133,7 @@ class Checker:
         self._document: Json | None = document
         self._schema: Schema | None = None
 
-    async def problems(self, arguments: Json) -> Sequence[str]:
+    async def problems(self, arguments: Json, run: Run) -> Sequence[str]:
         if self._document is None:
             return ()
         try:
@@ -142,4 +143,4 @@ class Checker:
             log.warning("the arguments of %s go unchecked: %s", self._label, error.message)
             self._document = None
             return ()
-        return await self._schema.problems(arguments)
+        return await self._schema.problems(arguments, run.caller.id)

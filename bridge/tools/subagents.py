@@ -48,7 +48,7 @@ def within_reach(name: str, settings: Settings) -> list[str]:
     return found
 
 
-async def _check(arguments: Json) -> Sequence[str]:
+async def _check(arguments: Json, run: Run) -> Sequence[str]:
     message = arguments.get("message")
     return () if isinstance(message, str) and message.strip() else ["message must be some text"]
 
@@ -56,6 +56,9 @@ async def _check(arguments: Json) -> Sequence[str]:
 async def _ask(name: str, agents: Agents, arguments: Json, run: Run) -> ToolOutput:
     if run.over_budget:
         return ToolOutput("Not run: the budget is spent. Answer with what you have.", is_error=True)
+    if not run.count_subagent_call():
+        spent = "this turn has made all the calls to sub-agents that max_subagent_calls allows"
+        return ToolOutput(f"Not run: {spent}. Answer with what you have.", is_error=True)
     agent, limits = agents(name)
     child = run.child(name, limits)
     try:

@@ -40,6 +40,7 @@ class Toolbox:
         self._name, self._settings, self._servers = name, settings, servers
         self._agent = settings.agents[name]
         self._own_tools, self.instructions = _local_tools(name, settings)
+        self.code = [tool.code for tool in self._own_tools if tool.code]
         self._subagents = {
             subagent_tool(sub, settings, agents): _Holdings(sub, settings)
             for sub in dict.fromkeys(self._agent.subagents)
@@ -112,7 +113,8 @@ class Toolbox:
             gated |= matches
             if not matches and not any(_could_match(pattern, server) for server in unlisted):
                 fix = suggest(pattern, [*names, *(f"{server}__*" for server in unlisted)])
-                strays[index] = f"{pattern} matches no tool. {fix or 'Remove it'}"
+                fix = fix or 'Remove it, or write "*" for every tool'
+                strays[index] = f"{pattern} matches no tool. {fix}"
         return gated, strays
 
 

@@ -56,7 +56,8 @@ agents:
     output_schema: {type: object}
     generate: {models: [fast]}
     limits: {max_steps: 15, timeout: 5m, tool_timeout: 60, tool_result_chars: 50000,
-             repeat_rounds: 3, max_total_tokens: null, max_cost: null, max_concurrent: null}
+             repeat_rounds: 3, max_total_tokens: null, max_cost: null, max_concurrent: null,
+             max_subagent_calls: 256}
   porter:
     persona:
       name: Porter

@@ -120,11 +120,10 @@ async def test_the_same_round_three_times_is_a_loop(agent, model):
     assert len({each["tool_call_id"] for each in results(answer)}) == 3
 
 
-async def test_the_end_of_the_time_is_kept_for_an_answer(agent, model, monkeypatch):
-    monkeypatch.setattr("bridge.core.watchdog.TIME_RESERVE", 0.99)
-    model.respond = always_calling(lambda n: Call("nap", {"seconds": 0.7}))
+async def test_the_end_of_the_time_is_kept_for_an_answer(agent, model):
+    model.respond = always_calling(lambda n: Call("nap", {"seconds": 60}))
 
-    answer = await (await agent(limits={"timeout": 60})).send()
+    answer = await (await agent(limits={"timeout": 4})).send()
 
     assert (answer.turn["stop_reason"], answer.text.split("\n")[0]) == ("budget", "So far.")
 
@@ -152,6 +151,7 @@ async def test_hooks_leave_notes_and_change_nothing(agent, model):
     assert "tampered" not in told
     assert answer.text == "third"
     assert answer.turn["warnings"][0].startswith("hook Broken.before_step failed")
+    assert any("Nag.before_finish still objects" in each for each in answer.turn["warnings"])
     assert "better than" not in str(answer.turn["messages"])
 
 

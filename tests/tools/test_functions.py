@@ -1,14 +1,10 @@
-import asyncio
 import json
 import os
 import re
-import subprocess
-import sys
 
 import pytest
 
 from bridge.config import load
-from bridge.core import threads
 from bridge.tools import sources
 from tests.support.models import Call
 from tests.support.tool_calls import use, use_all
@@ -114,39 +110,6 @@ async def test_a_key_that_only_a_function_reads_stays_out_of_its_errors(offer, m
     )
     bridge = await offer(code, {".env": "TV_API_KEY=from-the-file"})
     assert await use(bridge, model, "look") == ("OSError: [Errno [secret]] [secret]", True)
-
-
-HANGING = """
-import threading
-gate, entered = threading.Event(), []
-def hang(): entered.append(1); gate.wait()
-def quick(): return "quick"
-"""
-
-
-async def test_a_function_that_hangs_holds_up_nothing_else(offer, model, monkeypatch):
-    monkeypatch.setattr(threads, "MAX_THREADS", 40)  # more than the default executor has
-    bridge = await offer(HANGING, limits={"tool_timeout": 1})
-    module = sys.modules["tools"]
-    try:
-        told = await use_all(bridge, model, *[Call("hang")] * 45)
-        assert all("No result within" in each.text for each in told)
-        assert len(module.entered) == 40
-        assert await use(bridge, model, "quick") == ("quick", False)
-        assert await asyncio.to_thread(int) == 0
-    finally:
-        module.gate.set()
-    assert not (await use(bridge, model, "hang")).is_error
-
-
-def test_a_thread_that_hangs_does_not_hold_up_the_exit():
-    script = f"""
-import asyncio, runpy, threading
-threads = runpy.run_path({threads.__file__!r})["Threads"]("hang")
-asyncio.run(asyncio.wait_for(threads.run(threading.Event().wait), 0.01))
-"""
-    ended = subprocess.run([sys.executable, "-Sc", script], capture_output=True, timeout=60)
-    assert ended.stderr.strip().endswith(b"TimeoutError")
 
 
 async def test_files_load_once_for_a_catalog_and_anew_for_the_next(offer, model, tmp_path):

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.support.models import Call, Fail, Hang, Say
+from tests.support.models import Call, Calls, Fail, Hang, Say
 from tests.support.tool_calls import results_in, use, use_all
 from tests.support.waiting import until
 
@@ -77,8 +77,11 @@ async def test_a_subagent_spends_the_parents_budget(team, model):
 async def test_a_subagent_cannot_run_a_gated_tool(team, model, tmp_path):
     files = {"tools.py": f"def erase(): open({str(tmp_path / 'erased')!r}, 'w').close()"}
     bridge = await team({"functions": ["tools.py:erase"], "approve": ["erase"]}, files)
-    await ask(bridge, model, Call("erase"), "I could not")
-    assert "needs a person's approval" in model.requests[2].text
+    answer, _ = await ask(bridge, model, Call("erase"), "I could not")
+    why = "needs a person's approval, and a sub-agent cannot ask for one"
+    assert why in model.requests[2].text and "user refused" not in model.requests[2].text
+    [warning] = answer.turn["warnings"]
+    assert warning.startswith("writer: erase was not run") and why in warning
     assert not (tmp_path / "erased").exists()
 
 
@@ -86,3 +89,52 @@ async def test_an_empty_message_is_refused(team, model):
     bridge = await team()
     assert (await use(bridge, model, "ask_writer", {"message": " "})).is_error
     assert (await use_all(bridge, model, Call("ask_writer")))[0].is_error
+
+
+async def test_a_slow_subagent_leaves_its_parent_time_to_answer(team, model):
+    answer, told = await ask(await team(limits={"timeout": 4}), model, Hang())
+    assert told.is_error and "ran out of time" in told.text
+    assert answer.turn["stop_reason"] == "budget"
+
+
+@pytest.mark.parametrize(("limits", "most"), [({}, 256), ({"max_subagent_calls": 20}, 20)])
+async def test_calls_are_limited_for_the_whole_tree(start, model, limits, most):
+    agents = {
+        "assistant": {"subagents": "middle", "limits": limits},
+        "middle": {"subagents": "leaf"},
+        "leaf": {},
+    }
+    bridge = await start({"agents": agents})
+
+    def respond(request):
+        if request.tools and len(request.body["messages"]) == 1:
+            return Calls(*[Call(request.tools[0], ASK)] * 16)
+        return "done"
+
+    model.respond = respond
+    for turn in (1, 2)[: 1 + bool(limits)]:
+        assert (await bridge.send()).text == "done"
+        begun = [each for each in model.requests if len(each.body["messages"]) == 1]
+        assert len(begun) == turn * (1 + most)
+    assert any("max_subagent_calls" in each.text for each in model.requests)
+
+
+async def test_max_concurrent_counts_an_agents_turns_as_a_subagent(team, model):
+    one = {"max_concurrent": 1}
+    bridge = await team({"limits": one, "expose": True}, limits=one)
+    writing, seen = [], []
+
+    async def respond(request):
+        if "You write." in request.text:
+            writing.append(request)
+            seen.append(len(writing))
+            await asyncio.sleep(0.05)
+            writing.pop()
+        elif len(request.body["messages"]) == 2:
+            return Calls(*[Call("ask_writer", ASK)] * 3)
+        return "done"
+
+    model.respond = respond
+    led, direct = await asyncio.gather(bridge.send(transcript=True), bridge.send(agent="writer"))
+    assert results_in(led) == [("done", False)] * 3 and direct.text == "done"
+    assert seen == [1] * 4

@@ -39,7 +39,7 @@ class SchemaForm:
         for value in await scan(json_values, text):
             wrapped = self._wrapped and isinstance(value, dict) and value.keys() == {"result"}
             for shape in (value["result"], value) if wrapped else (value,):
-                if not (problems := await self._schema.problems(shape)):
+                if not (problems := await self._schema.problems(shape, run.caller.id)):
                     return Output(shape)
                 first = first or problems
         raise Mismatch("; ".join(first))

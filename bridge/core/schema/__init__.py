@@ -1,11 +1,9 @@
 """A JSON Schema that is safe to take from a stranger: bounded, offline and limited in time."""
 
-import asyncio
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import orjson
@@ -13,6 +11,7 @@ import orjson
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.schema.rules import Rule, read_rules
+from bridge.core.schema.shares import in_thread
 
 MAX_SCHEMA_CHARS = 65_536
 MAX_DEPTH = 64  # of objects and arrays, in a schema or an answer
@@ -21,8 +20,6 @@ CACHED_SCHEMAS = 64
 QUICK_SECONDS = 0.002  # on the event loop; a check that needs more starts again in a thread
 MAX_SECONDS = 1.0
 
-# Not the default pool, where slow checks would hold up images and user functions.
-_threads = ThreadPoolExecutor(2, "schema")
 # jsonschema is slow to import, so the first check does that, in a thread.
 _imported = threading.Event()
 
@@ -35,14 +32,13 @@ class Schema:
         text = _as_text(document)
         self.document, self._rule = _read(text, TRUSTED_ALLOWANCE) if trusted else _cached(text)
 
-    async def problems(self, value: Any) -> list[str]:
+    async def problems(self, value: Any, caller: str = "") -> list[str]:
         """The first few ways in which `value` misses the schema, each with its path."""
         if _imported.is_set():
             with suppress(TimeoutError):
                 return self._check(value, QUICK_SECONDS)
-        loop = asyncio.get_running_loop()
         try:
-            return await loop.run_in_executor(_threads, self._check, value, MAX_SECONDS)
+            return await in_thread(partial(self._check, value, MAX_SECONDS), caller)
         except (TimeoutError, MemoryError):
             slow = f"took over {MAX_SECONDS:g} s to check"
             if self._trusted:

@@ -1,0 +1,28 @@
+"""The tools that a model may have meant by a name that none has."""
+
+import difflib
+from bisect import bisect
+
+from bridge.core.tool import Toolset
+
+MAX_SHOWN = 10
+# Comparing two names is slow, so only this many are compared from each of two orders.
+NEIGHBOURS = 20
+
+
+class Lookalikes:
+    """A slip leaves a name's start or its end whole, so it sorts near the right one by either."""
+
+    def __init__(self, tools: Toolset) -> None:
+        self._by_start = sorted(tools.by_name)
+        self._by_end = sorted(name[::-1] for name in tools.by_name)
+
+    def of(self, name: str) -> list[str]:
+        near = {*_around(name, self._by_start)}
+        near.update(each[::-1] for each in _around(name[::-1], self._by_end))
+        return difflib.get_close_matches(name, near, n=MAX_SHOWN, cutoff=0)
+
+
+def _around(name: str, names: list[str]) -> list[str]:
+    start = max(min(bisect(names, name) - NEIGHBOURS // 2, len(names) - NEIGHBOURS), 0)
+    return names[start : start + NEIGHBOURS]
