@@ -100,7 +100,9 @@ async def _permitted(call: ToolCall, tools: Toolset, approved: bool | None, run:
     if fault := await _fault(call, tool, run):
         raise NotRun("invalid", f"Not run: {fault}. Mend the arguments and call it again.")
     if approved is False:
-        raise NotRun("refused", "Not run: the user refused this call. Do not try it again.")
+        # `ask` in a pipe, and some MCP clients, say no without asking anyone.
+        who = "the user refused this call, or their client did so for them"
+        raise NotRun("refused", f"Not run: {who}. Do not try it again.")
     if approved is None and call.name in tools.gated:
         why = "a sub-agent cannot ask for one" if run.parent else "nobody can be asked here"
         need = f"needs a person's approval, and {why}"
