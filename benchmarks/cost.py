@@ -12,12 +12,15 @@ from tests.support.models import APIS
 
 AT_ONCE = 8
 BRIDGE, EMPTY, PYDANTIC, FAST = "bridge", "empty FastMCP tool", "Pydantic AI", "fast-agent"
+RELEASE = "last release"
 
 
 async def compare(model, options):
     field = {BRIDGE: servers.bridge(model, tools=50, apis=APIS), EMPTY: servers.empty()}
     if not options.no_peers:
         field |= {PYDANTIC: servers.pydantic_ai(model, tools=50), FAST: servers.fast_agent(model)}
+    if not options.no_release:
+        field[RELEASE] = servers.bridge(model, tools=50, apis=APIS, released=True)
     workloads = {name: each for name, each in WORKLOADS.items() if options.only in name}
     cells = {
         (row, name): (server, workload)
@@ -35,7 +38,8 @@ async def compare(model, options):
     rows = [[row, *(cell(row, name) for name in field)] for row in workloads]
     print(table(["Server CPU per turn, ms (times the bridge's)", *field], rows))
     if options.chart:
-        options.chart.write_text(chart(costs, list(field)))
+        drawn = {(row, name): cost for (row, name), cost in costs.items() if name != RELEASE}
+        options.chart.write_text(chart(drawn, list(field)))
 
 
 def _takes(name, workload):

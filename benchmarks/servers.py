@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 
@@ -19,6 +20,7 @@ import psutil
 import yaml
 
 from benchmarks.workloads import ANSWER
+from tests.real.release import release_command
 from tests.support.bridge import MODERN, ROOT
 
 HERE = Path(__file__).parent
@@ -138,7 +140,7 @@ def _tool_server(tools):
     return [sys.executable, str(HERE / "tool_server.py"), str(tools)]
 
 
-def bridge(model, *, tools=0, more_agents=0, apis=("chat",), server=None):
+def bridge(model, *, tools=0, more_agents=0, apis=("chat",), server=None, released=False):
     """With the default configuration: validation, metrics and logs are on."""
     agents = {api: {"instructions": "Answer briefly.", "model": f"{api}/m"} for api in apis}
     agents |= {f"spare{number}": dict(agents[apis[0]]) for number in range(more_agents)}
@@ -148,7 +150,8 @@ def bridge(model, *, tools=0, more_agents=0, apis=("chat",), server=None):
         config["mcp_servers"] = {"records": {"command": command, "args": arguments}}
         agents["tools"] = {**agents["chat"], "mcp_servers": ["records"]}
     port, files = _free_port(), {"agents.yaml": yaml.safe_dump({**config, "server": server})}
-    command = [sys.executable, "-m", "bridge", "serve", "--port", str(port)]
+    program = _release() if released else [sys.executable, "-m", "bridge"]
+    command = [*program, "serve", "--port", str(port)]
     return Server(command, port, files=files, streams_over_rest=True)
 
 
@@ -169,6 +172,13 @@ def fast_agent(model):
     command = [program, "--no-update-check", "serve", "--model", "generic.m"]
     command += ["--instance-scope", "request", "--port", str(port)]
     return Server(command, port, "agent", env={"GENERIC_BASE_URL": f"{model.url}/v1"})
+
+
+@cache
+def _release():
+    if subprocess.call([sys.executable, ROOT / "scripts/install-programs", "release"]):
+        raise SystemExit("The release could not be installed. --no-release leaves it out")
+    return release_command()
 
 
 def _python_3_12():

@@ -6,6 +6,7 @@ import statistics
 import time
 
 from benchmarks import servers
+from benchmarks.cost import RELEASE
 from benchmarks.report import table
 from tests.support.bridge import MODERN
 from tests.support.models import APIS
@@ -16,13 +17,21 @@ async def start(model, options):
     for transport, measure in (("HTTP", _over_http), ("stdio", _over_stdio)):
         for api in APIS:
             rounds = [
-                (await measure(servers.bridge(model, apis=(api,))), await measure(servers.empty()))
+                [await measure(server) for server in _field(model, api, options)]
                 for _ in range(options.rounds)
             ]
-            bridge, empty = map(statistics.median, zip(*rounds, strict=True))
-            figures = (f"{each:.2f}" for each in (bridge, empty, bridge / empty))
+            bridge, empty, *release = map(statistics.median, zip(*rounds, strict=True))
+            figures = (f"{each:.2f}" for each in (bridge, empty, bridge / empty, *release))
             rows.append([f"{transport}, {api}", *figures])
-    print(table(["Seconds until ready", "bridge", "empty FastMCP server", "ratio"], rows))
+    head = ["Seconds until ready", "bridge", "empty FastMCP server", "ratio"]
+    print(table(head if options.no_release else [*head, RELEASE], rows))
+
+
+def _field(model, api, options):
+    yield servers.bridge(model, apis=(api,))
+    yield servers.empty()
+    if not options.no_release:
+        yield servers.bridge(model, apis=(api,), released=True)
 
 
 async def _over_http(server):
