@@ -51,7 +51,8 @@ class ServerSettings(Section):
     allowed_origins: Names = Field(default=[], description="Web origins that may call.")
     max_request_bytes: Size = Field(default=64 * 2**20, description="The size of one request.")
     max_buffered_bytes: Size = Field(
-        default=512 * 2**20, description="The size of all requests in flight together."
+        default=512 * 2**20,
+        description="The size of all requests in flight and unread answers.",
     )
     read_timeout: Timeout = Field(
         default=30.0, description="How long a caller may stall while it sends or reads."
@@ -152,7 +153,8 @@ class LoggingSettings(Section):
         default="auto", description="`auto` is text on a terminal, and JSON elsewhere."
     )
     content: bool = Field(
-        default=False, description="Put message content in logs, traces and spans."
+        default=False,
+        description="Put message content in logs, traces and spans.",
     )
 
 

@@ -5,7 +5,7 @@ import codecs
 import math
 import re
 from collections.abc import Awaitable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import anyio
 import orjson
@@ -17,11 +17,13 @@ from starlette.types import Scope
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.run import Caller
+from bridge.core.turn import Result
 from bridge.service import Call
 
 T = TypeVar("T")
 
-CALLER, HOLD = "bridge.caller", "bridge.hold"  # what the guard leaves in the scope
+# What the guard leaves in the scope.
+CALLER, HOLD, ROOM = "bridge.caller", "bridge.hold", "bridge.room"
 
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 # An escaped backslash or a whole pair is kept; a surrogate that is left over is lone.
@@ -29,6 +31,23 @@ _ESCAPE = re.compile(
     rb"(\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})"
     rb"|\\u[dD][89a-fA-F][0-9a-fA-F]{2}"
 )
+
+
+class Room(Protocol):
+    """Counts an answer toward `server.max_buffered_bytes`, until the request ends at the latest."""
+
+    def queue(self, size: int) -> None:
+        """So many more bytes wait to be sent, or fewer."""
+
+    def reserve(self, size: int) -> None:
+        """For an answer that can be asked for again. Raises `overloaded` if there is no room."""
+
+
+def make_room(scope: Scope, stored: Result) -> Result:
+    """A request of a few bytes can fetch a stored result of any size, any number of times."""
+    room: Room = scope[ROOM]
+    room.reserve(len(orjson.dumps([stored.text, *(stored.output or ()), stored.fields])))
+    return stored
 
 
 def caller_of(scope: Scope) -> Caller:
@@ -95,7 +114,8 @@ def json_response(content: Any, status: int = 200) -> Response:
 
 
 def error_body(error: BridgeError) -> Json:
-    return {"error": {"code": error.code, "message": error.message}}
+    turn = {"turn_id": error.turn_id} if error.turn_id else {}
+    return {"error": {"code": error.code, "message": error.message, **turn}}
 
 
 def error_response(error: BridgeError, body: Json | None = None) -> Response:

@@ -19,6 +19,7 @@ from bridge.core.turn import Result, StopReason
 from bridge.faces.http import (
     call_of,
     caller_of,
+    error_body,
     error_response,
     json_response,
     read_json,
@@ -79,7 +80,7 @@ def failure(error: BridgeError) -> Response:
 def _error(error: BridgeError) -> Json:
     usual = "invalid_request_error" if error.status < 500 else "server_error"
     kind = ERROR_TYPES.get(error.status, usual)
-    return {"error": {"code": error.code, "message": error.message, "type": kind, "param": None}}
+    return {"error": {**error_body(error)["error"], "type": kind, "param": None}}
 
 
 def _wants_usage(options: Any) -> bool:

@@ -229,6 +229,7 @@ components:
           enum: [invalid_request, context_overflow, unauthorized, forbidden, not_found, too_large,
                  rate_limited, internal, upstream_error, invalid_output, overloaded, timeout]
         message: {type: string}
+        turn_id: {type: string, description: The failed turn's id in logs and traces. Absent where no turn began}
     Agent:
       type: object
       required: [name, title, description]

@@ -13,18 +13,20 @@ from bridge.core.errors import BridgeError
 from bridge.core.events import Event, TurnFailed
 from bridge.core.messages import Json
 from bridge.core.run import Run
+from bridge.core.turn import Result
 from bridge.faces.http import (
     call_of,
     caller_of,
     error_body,
     json_response,
+    make_room,
     read_json,
     while_connected,
 )
 from bridge.faces.registry import capabilities
 from bridge.faces.sse import EventStream, Work
 from bridge.intake import read_flag
-from bridge.service import Service
+from bridge.service import Call, Service
 from bridge.service.generate import generate, generated
 from bridge.telemetry import describe
 
@@ -41,7 +43,11 @@ def routes(service: Service) -> list[Route]:
 
     async def replies(request: Request) -> Response:
         # Never a stream: the turn's events have passed, perhaps on another replica.
-        work = partial(service.long.get_reply, await read_json(request))
+        body = await read_json(request)
+
+        async def work(call: Call) -> Result:
+            return make_room(request.scope, await service.long.get_reply(body, call))
+
         return await _answer(request, work, stream=False)
 
     async def resume(request: Request) -> Response:

@@ -14,7 +14,7 @@ from bridge.core.errors import BridgeError, bare
 from bridge.core.events import Event
 from bridge.core.run import Run
 from bridge.core.turn import Result
-from bridge.faces.http import while_connected
+from bridge.faces.http import ROOM, Room, while_connected
 from bridge.service import Call
 
 Work = Callable[[Call], Awaitable[Result]]
@@ -42,23 +42,37 @@ class EventStream(Response):
         self._work = work
         self._call = replace(call, listener=self._hear, streams=True)
         self._dialect = dialect
-        self._heard: list[tuple[Run, Event]] = []
+        self._frames = bytearray()  # they wait here while the caller is slow to read
+        self._fault: Exception | None = None
+        self._room: Room | None = None
         self._news = asyncio.Event()
         self._open = False
         self._written = asyncio.get_running_loop().time()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._room = scope[ROOM]
         turn = asyncio.ensure_future(self._work(self._call))
         turn.add_done_callback(lambda _: self._news.set())
         try:
             last = await while_connected(Request(scope, receive), self._relay(turn, send))
         finally:
+            self._room = None
             if not turn.cancel() and not turn.cancelled():
                 turn.exception()  # else asyncio reports a failure that nobody stayed to hear
         await self._write(send, last, more=False)
 
     def _hear(self, run: Run, event: Event) -> None:
-        self._heard.append((run, event))
+        if self._fault or not self._room:
+            return
+        try:
+            frames = self._dialect.event(run, event)
+        except Exception as error:  # for `_relay` to raise, since a listener must not
+            if isinstance(error, BridgeError):
+                error.turn_id = run.turn_id
+            self._fault = error
+        else:
+            self._frames += frames
+            self._room.queue(len(frames))
         self._news.set()
 
     async def _relay(self, turn: asyncio.Future[Result], send: Send) -> bytes:
@@ -67,6 +81,8 @@ class EventStream(Response):
         try:
             while True:
                 frames += await self._next_frames()
+                if self._fault:
+                    raise self._fault
                 if turn.done():
                     turn.result()
                     return frames
@@ -82,8 +98,10 @@ class EventStream(Response):
             async with asyncio.timeout(PING_SECONDS):
                 await self._news.wait()
         self._news.clear()
-        heard, self._heard = self._heard, []
-        return b"".join([self._dialect.event(run, event) for run, event in heard])
+        frames, self._frames = bytes(self._frames), bytearray()
+        if self._room:
+            self._room.queue(-len(frames))  # the guard counts what is being sent
+        return frames
 
     async def _write(self, send: Send, frames: bytes, *, more: bool) -> None:
         now = asyncio.get_running_loop().time()

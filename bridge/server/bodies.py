@@ -1,4 +1,4 @@
-"""Reading request bodies, within limits that give the process's memory a ceiling."""
+"""Reading requests and writing answers, within limits that give the process's memory a ceiling."""
 
 import asyncio
 import gc
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from starlette.requests import ClientDisconnect
-from starlette.types import Message, Receive
+from starlette.types import Message, Receive, Send
 
 from bridge.config import ServerSettings
 from bridge.core.errors import BridgeError
@@ -20,23 +20,30 @@ BYTES_PER_VALUE = 64
 RETRY_AFTER = 1.0
 MAX_ABANDONED_BYTES = 64 * 2**20
 UNWIND_SECONDS = 0.1  # for the cancellation to run its course
+PIECE_BYTES = 64 * 1024
+MAX_OTHER_REQUESTS = 2048  # beyond the turns: polls, subscriptions, and bodies on their way
+
+ADMITTED = "bridge.admitted"  # in the scope of a request that is counted here
 
 
 class Buffer:
-    """The bytes of all requests in flight, and of those whose turns are pending."""
+    """The bytes of requests in flight or with pending turns, and of answers yet to be read."""
 
     def __init__(self) -> None:
         self.used = 0
+        self.requests = 0
         self._abandoned = 0
         self.turnstile = Turnstile()
 
     @contextmanager
-    def body(self, receive: Receive, limits: ServerSettings) -> Iterator["Body"]:
-        body = Body(self, receive, limits)
+    def body(self, receive: Receive, send: Send, limits: ServerSettings) -> Iterator["Body"]:
+        body = Body(self, receive, send, limits)
+        self.requests += 1
         try:
             yield body
         finally:
-            body.release()
+            self.requests -= 1
+            body.close()
 
     def abandoned(self, weight: int) -> None:
         """The MCP SDK leaves a cancelled request in a cycle. The collector counts no bytes."""
@@ -47,8 +54,15 @@ class Buffer:
 
 
 class Body:
-    def __init__(self, buffer: Buffer, receive: Receive, limits: ServerSettings) -> None:
+    """One request's share of the buffer: its body, and then its answer too."""
+
+    def __init__(
+        self, buffer: Buffer, receive: Receive, send: Send, limits: ServerSettings
+    ) -> None:
         self._weight = 0
+        self._unsent = 0
+        self._reserved = 0
+        self._send = send
         self._holders = 1  # the request, and each turn that may outlive it
         self._buffer = buffer
         self._receive = receive
@@ -60,6 +74,9 @@ class Body:
     async def read(self, content_length: str | None) -> None:
         if content_length and int(content_length) > self._limits.max_request_bytes:
             raise self._too_large()
+        turns = self._limits.max_concurrent + self._limits.max_queue
+        if self._buffer.requests > turns + MAX_OTHER_REQUESTS:
+            raise _overloaded("too many requests are in flight")
         try:
             chunks = await self._chunks()
         except TimeoutError:
@@ -82,6 +99,41 @@ class Body:
         body, self._unread = self._unread, None
         return {"type": "http.request", "body": body}
 
+    async def send(self, message: Message) -> None:
+        """An ASGI `send` that returns once the caller has taken nearly all of the message."""
+        body = message.get("body", b"")
+        if len(body) <= PIECE_BYTES:
+            return await self._send(message)
+        reserved, self._reserved = self._reserved, 0
+        self.queue(len(body) - reserved)
+        try:
+            # uvicorn takes any amount at once, and waits for the reader only before it takes more.
+            for start in range(0, len(body), PIECE_BYTES):
+                piece = body[start : start + PIECE_BYTES]
+                await self._send({**message, "body": piece, "more_body": True})
+            await self._send({**message, "body": b""})
+        finally:
+            self.queue(-len(body))
+
+    def queue(self, size: int) -> None:
+        # Never refused: a turn's tools have run. It is the next request that finds no room.
+        self._unsent += size
+        self._buffer.used += size
+
+    def reserve(self, size: int) -> None:
+        others = self._buffer.used - self._weight
+        # Other small requests must not keep out a reply that is as large as the whole buffer.
+        room = max(self._limits.max_buffered_bytes - size, self._limits.max_buffered_bytes // 8)
+        if size > PIECE_BYTES and others > room:
+            raise _overloaded("too many large answers wait to be read. This one is kept")
+        self._reserved += size
+        self.queue(size)
+
+    def close(self) -> None:
+        self._unread = None  # an idle connection keeps its last scope, and so this object
+        self.queue(-self._unsent)
+        self.release()
+
     def hold(self, task: asyncio.Task[Any]) -> None:
         self._holders += 1
         task.add_done_callback(lambda _: self.release())
@@ -92,7 +144,8 @@ class Body:
             self._buffer.used -= self._weight
 
     async def _chunks(self) -> list[bytes]:
-        chunks, patience = [], self._limits.read_timeout
+        chunks: list[bytes] = []
+        patience = self._limits.read_timeout
         now = asyncio.get_running_loop().time
         due = now() + patience
         async with asyncio.timeout_at(due) as deadline:
@@ -100,12 +153,16 @@ class Body:
                 message = await self._receive()
                 if message["type"] == "http.disconnect":
                     raise ClientDisconnect
-                chunks.append(message.get("body", b""))
-                self._charge(chunks[-1])
+                chunk = message.get("body", b"")
+                self._charge(chunk)
+                if chunks and len(chunks[-1]) + len(chunk) < MIN_BYTES_PER_SECOND:
+                    chunks[-1] += chunk  # by itself, a byte would take forty
+                else:
+                    chunks.append(chunk)
                 if not message.get("more_body"):
                     return chunks
                 # Bytes buy time, so a large body may take long, but a trickle may not.
-                due = min(due + len(chunks[-1]) / MIN_BYTES_PER_SECOND, now() + patience)
+                due = min(due + len(chunk) / MIN_BYTES_PER_SECOND, now() + patience)
                 deadline.reschedule(due)
 
     def _charge(self, chunk: bytes) -> None:
@@ -128,11 +185,7 @@ class Body:
                 "server.max_buffered_bytes. Send less history",
             )
         if self._buffer.used > limits.max_buffered_bytes:
-            raise BridgeError(
-                "overloaded",
-                "too many large requests are in flight. Try again shortly",
-                retry_after=RETRY_AFTER,
-            )
+            raise _overloaded("too many large requests and answers are in flight")
 
     def _too_large(self) -> BridgeError:
         return BridgeError(
@@ -140,6 +193,10 @@ class Body:
             f"the request is over {self._limits.max_request_bytes:,} bytes. "
             "Send fewer or smaller images, or raise server.max_request_bytes",
         )
+
+
+def _overloaded(cause: str) -> BridgeError:
+    return BridgeError("overloaded", f"{cause}. Try again shortly", retry_after=RETRY_AFTER)
 
 
 def _count(chunk: bytes, mark: bytes) -> int:

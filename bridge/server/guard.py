@@ -8,11 +8,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from bridge.core.errors import BridgeError
+from bridge.core.errors import BridgeError, bare
 from bridge.faces import oauth, registry
-from bridge.faces.http import CALLER, HOLD
+from bridge.faces.http import CALLER, HOLD, ROOM
 from bridge.server.access import ANONYMOUS, Access
-from bridge.server.bodies import Buffer
+from bridge.server.bodies import ADMITTED, Buffer
 from bridge.service import Service
 
 # Load balancers and Prometheus send any Host and no credentials.
@@ -60,20 +60,22 @@ class Guard:
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         access, headers = self._access, Request(scope).headers
-        with self._buffer.body(receive, access.settings.server) as body:
-            scope[HOLD] = body.hold
+        with self._buffer.body(receive, send, access.settings.server) as body:
+            scope[HOLD], scope[ROOM] = body.hold, body
             try:
                 if self._is_public(scope):
                     scope[CALLER] = ANONYMOUS
                 else:
                     scope[CALLER] = await access.caller(headers.get("authorization"))
+                    scope[ADMITTED] = True
                     await body.read(headers.get("content-length"))
             except BridgeError as error:
-                await self._refusal(scope, error)(scope, receive, send)
+                await self._refusal(scope, bare(error))(scope, receive, send)
             except ClientDisconnect:
                 return
             else:
-                await self.app(scope, body.replay, send)
+                # What needs no key is its connection's to count, and takes no room from turns.
+                await self.app(scope, body.replay, body.send if ADMITTED in scope else send)
 
     def _is_public(self, scope: Scope) -> bool:
         if scope["method"] not in ("GET", "HEAD"):

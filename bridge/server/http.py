@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 
 from bridge.server.app import open_app, ops_app
 from bridge.server.bursts import Acceptor
-from bridge.server.connection import Connection
+from bridge.server.connection import Connection, Crowd
 from bridge.server.sockets import Sockets
 from bridge.service import Service
 
@@ -35,7 +35,7 @@ async def serving(service: Service, sockets: Sockets) -> AsyncIterator["Listener
 
 class Listener(uvicorn.Server):
     def __init__(self, app: ASGIApp, bound: socket.socket, service: Service) -> None:
-        connection = partial(Connection, lambda: service.settings.server.read_timeout)
+        connection = partial(Connection, lambda: service.settings.server.read_timeout, Crowd())
         config = uvicorn.Config(
             app,
             http=connection,  # type: ignore[arg-type]

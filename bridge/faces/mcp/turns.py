@@ -10,11 +10,13 @@ from fastmcp.tools.base import InputRequiredToolResult
 from fastmcp.utilities.tasks import TASKS_EXTENSION_ID
 from mcp_types import InputRequiredResult, ToolAnnotations
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from starlette.types import Scope
 
 from bridge.catalog import Entry
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.turn import Result
+from bridge.faces.http import make_room
 from bridge.faces.mcp import approval, schemas
 from bridge.faces.mcp.origin import Origin
 from bridge.faces.mcp.progress import Notifier
@@ -50,7 +52,7 @@ def get_reply(service: Service) -> Tool:
         "If it is pending again, call this again with the same handle.",
         parameters={"type": "object", "properties": properties, "required": ["handle"]},
         annotations=ToolAnnotations(destructive_hint=False, idempotent_hint=True),
-        handle=partial(_handle, service, service.long.get_reply),
+        handle=partial(_handle, service, partial(_stored, service)),
     )
 
 
@@ -67,6 +69,16 @@ def resume(service: Service) -> Tool:
         annotations=ToolAnnotations(read_only_hint=False, destructive_hint=True),
         handle=partial(_handle, service, service.long.resume),
     )
+
+
+async def _stored(service: Service, arguments: Json, call: Call) -> Result:
+    result, scope = await service.long.get_reply(arguments, call), _http_scope()
+    return make_room(scope, result) if scope else result
+
+
+def _http_scope() -> Scope | None:
+    request = get_context().request_context
+    return request.request.scope if request and request.request else None
 
 
 async def _handle(
