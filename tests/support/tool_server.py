@@ -132,6 +132,8 @@ class LabSite(Lab):
         self.sessions = {}
         self.forgotten_status = 404
         self.plain = None  # a status: calls are answered with that, and not in a stream
+        self.failure = None  # a status and a message: calls run, and then fail with those
+        self.list_failure = None  # a message with which the list fails
         self.admits = lambda authorization: True
         self.authorizations = []  # for each call: its arguments, and the header
 
@@ -188,6 +190,11 @@ class LabSite(Lab):
             return self._web.Response(status=202)
         session = session or uuid.uuid4().hex
         self.sessions.setdefault(session)
+        if self.failure and message["method"] == "tools/call":
+            await self.answer(message, None)
+            return self._error(message, *self.failure)
+        if self.list_failure and message["method"] == "tools/list":
+            return self._error(message, 200, self.list_failure)
         if self.plain and message["method"] == "tools/call":
             reply = await self.answer(message, None)
             return self._web.json_response(reply if self.plain == 200 else {}, status=self.plain)
@@ -198,6 +205,10 @@ class LabSite(Lab):
         else:
             await send(reply)
         return response
+
+    def _error(self, message, status, text):
+        reply = {"jsonrpc": "2.0", "id": message["id"], "error": {"code": -32000, "message": text}}
+        return self._web.json_response(reply, status=status)
 
     async def _delete(self, request):
         self.sessions.pop(request.headers["Mcp-Session-Id"], None)

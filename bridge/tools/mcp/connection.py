@@ -204,9 +204,7 @@ class Connection:
             return "it has forgotten the session"
         if isinstance(error, FileNotFoundError | NotADirectoryError):
             return str(error)
-        if self.listing and isinstance(self._wire, Process):
-            return "it stopped listing its tools"
-        return self._wire.explain(error)
+        return self._wire.explain(error, used=self.listing is not None)
 
 
 def _never_arrived(error: MCPError) -> bool:

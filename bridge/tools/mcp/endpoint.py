@@ -4,7 +4,7 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import httpx2
@@ -14,6 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 from bridge.config import McpServerSettings
 from bridge.core.text import redact
 from bridge.tools.mcp import MAX_MESSAGE_BYTES
+from bridge.tools.mcp.sessions import is_call, was_turned_away
 
 CONNECT_SECONDS = 10.0
 # Below the 5 s of uvicorn and Node.js, or a call could meet a connection as the server closes it.
@@ -53,8 +54,11 @@ class Endpoint:
             ):
                 yield streams
 
-    def explain(self, error: BaseException) -> str:
-        """Why the server could not be used. Never gives the URL, which may hold a key."""
+    def explain(self, error: BaseException, *, used: bool) -> str:
+        """Why the server could not be used. Never gives the URL, which may hold a key.
+
+        Once it has been `used`, its words may quote a caller, and are not given either.
+        """
         if self.unauthorized:
             whose = "the caller's token" if self._token else "the bridge. Check its `headers`"
             return f"HTTP {self._status}: it refused {whose}"
@@ -64,6 +68,8 @@ class Endpoint:
         text = str(cause) if isinstance(cause, httpx2.ConnectError) else type(cause).__name__
         if isinstance(cause, httpx2.HTTPError):
             return f"{text}. Check that it is running, and its `url`"
+        if used:
+            return "it stopped listing its tools"
         return f"{redact(str(error), self._token)}. Check its `url` and `transport`"
 
     def _client(self, tls: ssl.SSLContext) -> httpx2.AsyncClient:
@@ -71,16 +77,17 @@ class Endpoint:
         headers["Accept-Encoding"] = "identity"  # so that the size limit means what it says
         if self._token:
             headers["Authorization"] = f"Bearer {self._token}"
-        return httpx2.AsyncClient(
+        client = httpx2.AsyncClient(
             headers=headers,
             verify=tls,
             # Each call has a time limit of its own, and turns are limited before they get here.
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS),
-            event_hooks={"response": [self._inspect]},
         )
+        client.event_hooks = {"response": [partial(self._inspect, client)]}
+        return client
 
-    async def _inspect(self, response: httpx2.Response) -> None:
+    async def _inspect(self, client: httpx2.AsyncClient, response: httpx2.Response) -> None:
         request, sse = response.request, self._settings.transport == "sse"
         if response.is_error or "text/event-stream" not in response.headers.get("content-type", ""):
             response.stream = _Bounded(response.stream)
@@ -91,10 +98,9 @@ class Endpoint:
         if sse:
             # The SDK stops sending after this, and tells nobody.
             self._on_lost(f"it answered HTTP {response.status_code}")
-        elif response.status_code == 400 and "mcp-session-id" in request.headers:
-            # Servers modelled on the TypeScript SDK's examples say 400 for a forgotten session.
-            forgotten = b"session" in (await response.aread()).lower()
-            response.status_code = 404 if forgotten else 400
+        elif response.status_code in (400, 404) and is_call(request):
+            # The SDK takes a 404 for a forgotten session, and the call is then sent again.
+            response.status_code = 404 if await was_turned_away(response, client) else 400
 
 
 class _Bounded(httpx2.AsyncByteStream):

@@ -51,8 +51,10 @@ class Process:
         finally:
             await asyncio.to_thread(reader.join, 1)
 
-    def explain(self, error: BaseException) -> str:
-        """Why the server did not start. No caller's text has reached its stderr by then."""
+    def explain(self, error: BaseException, *, used: bool) -> str:
+        """Why the server failed. Once it has been `used`, its stderr may quote a caller."""
+        if used:
+            return "it stopped listing its tools"
         # Node.js says what is wrong above the stack, and Python below it.
         lines = [line for line in list(self._lines) if not line.startswith((" ", "\t", "}"))]
         if not lines:
