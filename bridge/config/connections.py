@@ -1,6 +1,7 @@
 """Settings for what agents connect to: providers, models and MCP servers."""
 
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -19,6 +20,8 @@ from bridge.config.values import (
 )
 
 EMBEDDED_MODEL = "embedded/HuggingFaceTB/SmolLM2-360M-Instruct"
+# What the bridge adds to a `base_url`, and what people paste with it from a provider's examples.
+API_PATHS = ("/chat/completions", "/completions", "/responses", "/messages", "/models")
 
 ProviderType = Literal["anthropic", "openai", "openai_compatible", "embedded"]
 
@@ -79,6 +82,12 @@ class ProviderSettings(Section):
         )
     )
 
+    @property
+    def surplus_path(self) -> str | None:
+        """The end of `base_url`, where that is the path of one call and not the API's root."""
+        path = urlsplit(self.base_url or "").path.rstrip("/")
+        return next((each for each in API_PATHS if path.endswith(each)), None)
+
 
 class PriceSettings(Section):
     """US dollars for a million tokens."""
@@ -106,6 +115,11 @@ class ModelSettings(Section):
     )
     vision: bool = Field(
         default=True, description="Whether it reads images. False for an embedded model."
+    )
+    unopened_thought: bool | None = Field(
+        default=None,
+        description="Whether its answers begin with a thought that has only the closing "
+        "`</think>`. Unset, true for the models that are known for it.",
     )
     options: Data = Field(
         default={}, description="Passed to this model as they are, such as `{temperature: 0.2}`."

@@ -60,7 +60,8 @@ class Api(Protocol):
 
     async def body(self, prompt: Prompt, run: Run) -> Json: ...
 
-    def reader(self) -> Reader: ...
+    def reader(self, *, unopened_thought: bool = False) -> Reader:
+        """`unopened_thought` matters only to an API that leaves thoughts in the text."""
 
 
 def read_call(id_: Any, name: Any, arguments: Any, *, cut: bool = False) -> ToolCall:

@@ -1,7 +1,7 @@
 """Chat Completions, as OpenAI defined it and as Ollama, llama.cpp, vLLM and the rest speak it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -65,8 +65,8 @@ class Chat:
             body["response_format"] = {"type": "json_schema", "json_schema": form}
         return body
 
-    def reader(self) -> "ChatReader":
-        return ChatReader(self._maker)
+    def reader(self, *, unopened_thought: bool = False) -> "ChatReader":
+        return ChatReader(self._maker, unopened_thought=unopened_thought)
 
 
 def _heard(message: Message) -> Iterator[Json]:
@@ -110,14 +110,16 @@ def _said(message: Message) -> Json:
 @dataclass(slots=True)
 class _Call:
     id: Any
+    index: Any
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     extra: Any = None  # Gemini's thought signature
 
 
 class ChatReader:
-    def __init__(self, maker: str) -> None:
+    def __init__(self, maker: str, *, unopened_thought: bool = False) -> None:
         self.done = False
+        self._unopened_thought = unopened_thought
         self._maker = maker
         self._text = _Text()
         self._reasoning: dict[str, list[str]] = {}
@@ -177,7 +179,7 @@ class ChatReader:
         if call is None and not name and self._calls and (index is None or index in self._by_index):
             call = self._by_index.get(index, self._calls[-1])
         if call is None or (name and _starts_another(call, name, arguments)):
-            call = self._by_id[id_, index] = _Call(id_)
+            call = self._by_id[id_, index] = _Call(id_, index)
             self._calls.append(call)
         self._by_index[index] = call
         call.name = call.name or name or ""
@@ -189,19 +191,35 @@ class ChatReader:
         if not (self.done or self._reason):
             return None
         finish = "refusal" if self._refused else FINISHES.get(self._reason or "", "end")
-        thought, text = self._text.split()
+        # A server that gives the reasoning a field of its own has taken it out of the text.
+        apart = any(map(any, self._reasoning.values()))
+        thought, text = self._text.split(unopened=self._unopened_thought and not apart)
         fields: Json = {key: "".join(pieces) for key, pieces in self._reasoning.items()}
         fields |= {"reasoning_details": self._details} if self._details else {}
         fields |= {"extra_content": self._extra} if self._extra else {}
         parts: list[Part] = [Opaque(self._maker, {"message": fields})] if fields else []
         parts += [Opaque(self._maker, {"thought": thought})] if thought else []
         parts += [text] if text else []
-        for call in self._calls:
-            if call.extra:
-                parts.append(Opaque(self._maker, {"call": {"extra_content": call.extra}}))
-            cut = finish == "max_tokens" and call is self._calls[-1]
-            parts.append(read_call(call.id, call.name, "".join(call.arguments), cut=cut))
+        for call, extra in self._distinct_calls(finish):
+            if extra:
+                parts.append(Opaque(self._maker, {"call": {"extra_content": extra}}))
+            parts.append(call)
         return Answer(parts, finish, *openai_usage(self._usage, "prompt", "completion"))
+
+    def _distinct_calls(self, finish: Finish) -> Iterable[tuple[ToolCall, Any]]:
+        """With their extras. Some servers send a finished call again, under its id and index."""
+        found: dict[object, tuple[ToolCall, Any]] = {}
+        indexes: dict[str, Any] = {}  # a repeat may leave the index out
+        for place, sent in enumerate(self._calls):
+            cut = finish == "max_tokens" and sent is self._calls[-1]
+            call = read_call(sent.id, sent.name, "".join(sent.arguments), cut=cut)
+            if sent.index is not None:
+                indexes[call.id] = sent.index
+            key: object = place
+            if call.id:
+                key = call.id, indexes.get(call.id), call.name, encode(call.input), call.problem
+            found[key] = call, sent.extra or (found[key][1] if key in found else None)
+        return found.values()
 
 
 def _starts_another(call: _Call, name: str, arguments: str) -> bool:
@@ -253,12 +271,11 @@ class _Text:
             self._state = "speaking"
         return text
 
-    def split(self) -> tuple[str, str]:
-        """The thought, and the answer."""
+    def split(self, *, unopened: bool) -> tuple[str, str]:
+        """The thought, and the answer. `unopened`: a thought may lack its opening tag."""
         text = "".join(self._pieces)
-        if not text.lstrip().startswith(THINK) and (
-            THINK in text or not UNOPENED_THOUGHT.search(text)
-        ):
+        only_closed = unopened and THINK not in text and UNOPENED_THOUGHT.search(text)
+        if not (only_closed or text.lstrip().startswith(THINK)):
             return "", text
         thought, _, answer = text.lstrip().removeprefix(THINK).partition(END_THINK)
         return thought, answer.lstrip()

@@ -10,7 +10,7 @@ from typing import Any
 from bridge.core.errors import ModelError
 from bridge.core.fallback import Outage
 from bridge.core.text import clip, redact
-from bridge.providers.codec import decode
+from bridge.providers.codec import decode, encode
 
 MAX_ERROR_BYTES = 64 * 1024
 MAX_QUOTE_CHARS = 300
@@ -20,7 +20,11 @@ SEND_LESS = (
     "and send less at once: shorter arguments, one call at a time."
 )
 
-NO_CREDIT = re.compile(r"insufficient_quota|spend_limit|credit balance|billing_|usage limits")
+# This verdict holds for every caller, so it rests on a code, or on how Anthropic's message begins.
+NO_CREDIT_CODE = re.compile(r"insufficient_quota|spend_limit|billing_")
+NO_CREDIT_OPENING = re.compile(
+    r"your credit balance|you have reached your [a-z ]{0,40}usage limits"
+)
 OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
     r"|exceeds? (the )?(available )?context|context (length|size|window) (has been )?exceeded"
@@ -37,6 +41,12 @@ STALE_REASONING = re.compile(
     r"invalid `?signature`? in `?thinking|thinking.{0,80}cannot be modified"
     r"|invalid_encrypted_content"
 )
+TELLING = re.compile(
+    "|".join(each.pattern for each in (OVERFLOW, BROKEN_CALL, BAD_IMAGE, STALE_REASONING))
+)
+# Where a message may begin to quote the request: at a colon, a quotation mark or a name.
+QUOTING = re.compile(r"""[:"{\[]|\B['`]|\w*__|\b(?:function|tool) (?!call)""")
+MAX_ECHO_SEARCHES = 8  # each reads the whole request
 # An error inside a 200 has no status of its own, but its code or type implies one.
 STATUSES = {
     429: re.compile(r"rate_limit"),
@@ -57,7 +67,8 @@ class Refused(Exception):
         self.status, self.retry_after = status, retry_after
         self.message = str(error.get("message") or code or kind or "")[:MAX_ERROR_BYTES]
         self.from_agent = "hermes" in error
-        self.clues = f"{code} {kind} {self.message}".lower()
+        self._codes = f"{code} {kind}".lower()
+        self._words = self.message.lower()
 
     @classmethod
     def from_response(cls, status: int, headers: Mapping[str, str], data: bytes) -> "Refused":
@@ -71,6 +82,29 @@ class Refused(Exception):
         return cls(body, status, _retry_after(headers))
 
     @property
+    def clues(self) -> str:
+        return f"{self._codes} {self._words}"
+
+    def discount_echoes(self, request: bytes) -> None:
+        """Judge by no words that the message may only have quoted from `request`."""
+        quoting = QUOTING.search(self._words)
+        if quoting is None:
+            return
+        own, rest = self._words[: quoting.start()], self._words[quoting.start() :]
+        # A phrase that begins among the provider's own words is the provider's.
+        if (first := TELLING.search(self._words)) is None or first.start() < len(own):
+            return
+        sent = request.lower()
+        phrases = list(dict.fromkeys(found[0] for found in TELLING.finditer(rest)))
+        unsent = {each for each in phrases[:MAX_ECHO_SEARCHES] if encode(each)[1:-1] not in sent}
+        self._words = own + TELLING.sub(lambda found: found[0] if found[0] in unsent else "…", rest)
+
+    @property
+    def _lacks_credit(self) -> bool:
+        said = NO_CREDIT_CODE.search(self._codes) or NO_CREDIT_OPENING.match(self._words)
+        return self.status == 402 or bool(said)
+
+    @property
     def blames_form(self) -> bool:
         could = self.status in (400, 422, 500) and not self.from_agent
         return could and bool(FORM.search(self.clues))
@@ -79,17 +113,28 @@ class Refused(Exception):
     def blames_reasoning(self) -> bool:
         return self.status == 400 and bool(STALE_REASONING.search(self.clues))
 
-    def explain(self, provider: str, key: str | None) -> ModelError:
-        """`key` is hidden, since one that a caller gave is not among the known secrets."""
+    def explain(
+        self,
+        provider: str,
+        key: str | None,
+        surplus_path: str | None = None,
+        *,
+        quoted: bool = True,
+    ) -> ModelError:
+        """Unless `quoted`, it holds none of the provider's words, which may repeat a caller's.
+
+        `key` is hidden, since one that a caller gave is not among the known secrets.
+        """
         status, setting = self.status, f"providers.{provider}"
-        quote = clip(" ".join(redact(self.message, key).split()), MAX_QUOTE_CHARS).rstrip(".")
+        message = redact(self.message, key) if quoted else ""
+        quote = clip(" ".join(message.split()), MAX_QUOTE_CHARS).rstrip(".")
         what = "the answer failed" if status == 200 else f"HTTP {status}"
         said = f"{what}: {quote}." if quote else f"{what}."
         if self.from_agent:  # Hermes has tools of its own, which may have run
             return ModelError(f"{said} See the agent's own log.")
         if status == 401:  # not quoted, since providers echo a part of the key
             return Outage(f"HTTP 401: the key was refused. Check {setting}.api_key.")
-        if status == 402 or NO_CREDIT.search(self.clues):
+        if self._lacks_credit:
             return Outage(f"{said} Add credit to the account behind {setting}, or raise its limit.")
         if status != 429 and OVERFLOW.search(self.clues):
             fix = "Send less history, or turn on compaction for the agent."
@@ -100,6 +145,8 @@ class Refused(Exception):
             return ModelError(f"{said} If the model cannot see images, set its `vision: false`.")
         if status == 403:
             return Outage(f"{said} Check what {setting}.api_key may use.")
+        if status in (404, 405) and surplus_path:
+            return Outage(f"{said} Remove {surplus_path} from the end of {setting}.base_url.")
         if status in (404, 405):
             return Outage(f"{said} Check the model's id and {setting}.base_url.")
         if 300 <= status < 400:

@@ -72,7 +72,7 @@ class Messages:
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         return body
 
-    def reader(self) -> "MessagesReader":
+    def reader(self, *, unopened_thought: bool = False) -> "MessagesReader":
         return MessagesReader(self._info.name)
 
 

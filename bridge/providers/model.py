@@ -1,5 +1,6 @@
 """A model behind an HTTP API. It makes one attempt at a call, and knows how it is doing."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -30,6 +31,8 @@ LONG_ANSWER_TOKENS = 4096
 MAX_CHARS_PER_TOKEN = 8  # twice what prose takes
 # Ollama's smallest window holds more than this, and a count below that is a placeholder.
 MIN_CUT_CHARS, MIN_REAL_TOKENS = 8000, 20
+# Models whose chat template writes `<think>` for them.
+TEMPLATE_OPENS_THOUGHT = re.compile(r"deepseek-r1|qwq|qwen3.*thinking|qwen3\.5", re.IGNORECASE)
 NOT_ENFORCED = "refused to enforce the schema, so it was only asked to keep it"
 ANSWER_DESCRIPTION = "Give your final answer by calling this, once you need no other tool."
 
@@ -63,6 +66,9 @@ class HttpModel:
         self._api = endpoint.kind.api(self.info, endpoint.host)
         self._address = endpoint.address(self._api.path)
         self._pace = Pace()
+        known = bool(TEMPLATE_OPENS_THOUGHT.search(settings.id))
+        stated = settings.unopened_thought
+        self._unopened_thought = known if stated is None else stated
         # No price list knows a compatible server on plain HTTP, and loading one takes a second.
         vendor = endpoint.kind.sdk
         listed = priced and (vendor is not None or endpoint.url.scheme == "https")
@@ -89,7 +95,8 @@ class HttpModel:
             error = self._explain(failure)
             busy = isinstance(failure, Refused) and failure.status == 429 and error.retryable
             if isinstance(error, Outage) and not busy:
-                self.health.set("error", error.message)
+                # Every caller can read health.
+                self.health.set("error", self._explain(failure, quoted=False).message)
                 self._pace.forget()
             raise error from None
 
@@ -99,10 +106,11 @@ class HttpModel:
             self.info.context_window = published.context_window
         return published
 
-    def _explain(self, error: Refused | ModelError) -> ModelError:
+    def _explain(self, error: Refused | ModelError, *, quoted: bool = True) -> ModelError:
         if isinstance(error, ModelError):
             return error
-        return error.explain(self._endpoint.name, self._endpoint.settings.api_key)
+        name, provider = self._endpoint.name, self._endpoint.settings
+        return error.explain(name, provider.api_key, provider.surplus_path, quoted=quoted)
 
     async def _negotiate(self, request: Request, run: Run, price: Published | None) -> Completion:
         """Call, and do without what the server turns down, where the answer does not need it."""
@@ -129,7 +137,12 @@ class HttpModel:
         data = encode(_merge(self._settings.options, {"model": self._settings.id, **body}))
         del body  # its data URLs would lie in memory for as long as the model takes
         voice = _Voice(run if request.streams else None)
-        answer = await self._endpoint.post(self._address, data, self._api.reader(), voice.say)
+        reader = self._api.reader(unopened_thought=self._unopened_thought)
+        try:
+            answer = await self._endpoint.post(self._address, data, reader, voice.say)
+        except Refused as refusal:
+            refusal.discount_echoes(data)
+            raise
         parts = _answer_as_text(answer.parts) if mode == "tool" else answer.parts
         message, usage = Message("assistant", tuple(parts)), answer.usage
         voice.settle(message.text)

@@ -46,7 +46,8 @@ def _only_unlisted(refusal: Refused, endpoint: Endpoint) -> bool:
     if refusal.status in (401, 403):
         return "api.model.read" in refusal.clues
     forgot_v1 = not endpoint.url.path.strip("/") and endpoint.kind.models_path == "/models"
-    return refusal.status in (404, 405) and not (forgot_v1 or NAMES_MODEL.search(refusal.clues))
+    misaddressed = forgot_v1 or endpoint.settings.surplus_path
+    return refusal.status in (404, 405) and not (misaddressed or NAMES_MODEL.search(refusal.clues))
 
 
 def _entry(body: Any, model_id: str) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from bridge.providers.api import (
     openai_usage,
     read_call,
 )
+from bridge.providers.codec import encode
 from bridge.providers.conversation import beside_results, data_url, result_text
 from bridge.providers.failures import Refused
 from bridge.providers.schemas import portable
@@ -64,7 +65,7 @@ class Responses:
             body["text"] = {"format": {"type": "json_schema", **form}}
         return body
 
-    def reader(self) -> "ResponsesReader":
+    def reader(self, *, unopened_thought: bool = False) -> "ResponsesReader":
         return ResponsesReader(self._maker)
 
 
@@ -112,7 +113,7 @@ class ResponsesReader:
         self.done = False
         self._maker = maker
         self._response: Json = {}
-        self._items: list[Json] = []
+        self._items: dict[object, Json] = {}
         self._phase = None  # of the item being streamed
 
     def whole(self, body: Any) -> None:
@@ -128,7 +129,11 @@ class ResponsesReader:
         if kind == "response.output_item.added":
             self._phase = event["item"].get("phase")
         elif kind == "response.output_item.done":
-            self._items.append(event["item"])
+            item = event["item"]
+            # A call that is sent again takes its own place, and so runs once.
+            call = [event.get("output_index"), *map(item.get, ("id", *PART_FIELDS))]
+            key = encode(call) if item.get("call_id") else len(self._items)
+            self._items[key] = item
         elif kind in LAST_EVENTS:
             self.whole(event["response"])
         elif kind == "error":
@@ -144,7 +149,7 @@ class ResponsesReader:
             reason = (response.get("incomplete_details") or {}).get("reason", "")
             finish = FINISHES.get(reason, "max_tokens")
         # Reasoning is to be taken from its own event, and servers leave out one list or the other.
-        items = max(self._items, response.get("output") or [], key=len)
+        items = max([*self._items.values()], response.get("output") or [], key=len)
         answered = any(item.get("phase") == "final_answer" for item in items)
         parts: list[Part] = []
         for item in items:

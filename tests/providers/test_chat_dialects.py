@@ -87,7 +87,7 @@ async def test_each_kind_of_reasoning_is_echoed(open_lab, model):
     ],
 )
 async def test_think_tags_stay_out_of_the_answer(open_lab, model, written, answer):
-    lab = open_lab()
+    lab = open_lab(main={"unopened_thought": True})
     model.script(stream(*({"content": letter} for letter in written)))
     assert (await lab.ask(streams=True)).message.text == lab.heard == answer
     assert "hm </thin" not in str(lab.events)
