@@ -8,7 +8,7 @@ from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, Role, ToolCall
 from bridge.core.text import encodable
 from bridge.intake.pictures import list_images
-from bridge.intake.values import Budget, Unreadable, absent, as_text, kind_of, parse
+from bridge.intake.values import Budget, Marks, Unreadable, absent, as_text, kind_of, parse
 
 MAX_PARTS = 20_000
 
@@ -57,20 +57,21 @@ class Entry:
     role: Role
     index: int
     content: Content = field(default_factory=list)
+    shown: list[Picture] = field(default_factory=list)  # an assistant's, apart from its content
     calls: list[ToolCall] = field(default_factory=list)  # with the ids and names as they were sent
     answers: list[Answer] = field(default_factory=list)
 
 
 class EntryReader:
-    def __init__(self, warn: Callable[[int, str], None]) -> None:
-        self._warn = warn
+    def __init__(self, warn: Callable[[int, str], None], marks: Marks) -> None:
+        self._warn, self._marks = warn, marks
         self._budget = Budget("history")
         self._parts = Budget("history", MAX_PARTS, "blocks, calls, results and images")
 
     def read(self, raw: Any, index: int) -> Entry:
         """Raises `Unreadable`."""
         if isinstance(raw, str) and raw.startswith("{"):
-            raw = _parsed(raw)
+            raw = self._parsed(raw)
         if not isinstance(raw, dict):
             raise Unreadable(f'it is {kind_of(raw)}, and not {{"role": …, "content": …}}')
         if "role" not in raw and raw.get("type") in _CALLS + _RESULTS + _REASONING:
@@ -93,13 +94,13 @@ class EntryReader:
         self._images(raw, entry)
         # LangChain lists a call both in `content` and in `tool_calls`.
         in_content = {call.id for call in entry.calls if call.id}
-        for call in self._list(_parsed(_first(raw, "tool_calls", "function_call"))):
+        for call in self._list(self._parsed(_first(raw, "tool_calls", "function_call"))):
             if not (isinstance(call, dict) and _word(call, "id") in in_content):
                 self._call(call, entry)
         if not absent(result := raw.get("tool_result")):
             self._answer({"tool_call_id": raw.get("tool_call_id"), "tool_result": result}, entry)
-        if entry.role == "assistant" and any(type(part) is Picture for part in entry.content):
-            self._warn(entry.index, "has an image that was left out: models take none as theirs")
+        if entry.role == "assistant":
+            entry.shown = [part for part in entry.content if isinstance(part, Picture)]
             entry.content = [part for part in entry.content if isinstance(part, str)]
 
     def _content(self, content: Any, entry: Entry) -> None:
@@ -131,8 +132,10 @@ class EntryReader:
 
     def _images(self, raw: Json, entry: Entry) -> None:
         try:
-            sources = list_images(raw.get("images"), "images")
+            sources = list_images(raw.get("images"), "images", self._marks)
         except BridgeError as error:
+            if error.code == "too_large":
+                raise
             self._warn(entry.index, f"has images that were left out: {error.message}")
         else:
             self._parts.spend(len(sources))
@@ -152,7 +155,7 @@ class EntryReader:
 
     def _input(self, given: Any, entry: Entry) -> Json:
         try:
-            value = self._budget.encodable(_parsed(given))
+            value = self._budget.encodable(self._parsed(given))
         except Unreadable as problem:
             self._warn(entry.index, f"has a tool call whose input was left out: it {problem}")
             return {}
@@ -185,6 +188,13 @@ class EntryReader:
         failed = failed or raw.get("status") == "error"
         entry.answers.append(Answer(call_id, _word(raw, "name"), body.content, failed))
 
+    def _parsed(self, value: Any) -> Any:
+        """What JSON text holds. Anything else stays as it is."""
+        try:
+            return parse(value, self._marks) if isinstance(value, str) else value
+        except Unreadable:
+            return value
+
     def _list(self, value: Any) -> list[Any]:
         items = value if isinstance(value, list) else [] if value in (None, "") else [value]
         self._budget.spend(len(items))
@@ -210,14 +220,6 @@ def _first(raw: Json, *keys: str) -> Any:
 def _word(raw: Json, *keys: str) -> str:
     value = _first(raw, *keys)
     return encodable(str(value)) if isinstance(value, str | int) else ""
-
-
-def _parsed(value: Any) -> Any:
-    """What JSON text holds. Anything else stays as it is."""
-    try:
-        return parse(value) if isinstance(value, str) else value
-    except Unreadable:
-        return value
 
 
 def _is_block(value: Any) -> bool:

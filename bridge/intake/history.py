@@ -11,13 +11,14 @@ from bridge.core.messages import Image, Message, Part, Role, ToolCall, ToolResul
 from bridge.core.text import encodable
 from bridge.intake.entries import EXTRAS, ROLES, Answer, Content, Entry, EntryReader, Picture
 from bridge.intake.pictures import MAX_IMAGES, Pictures
-from bridge.intake.values import Unreadable, Warnings, decoded, invalid, kind_of
+from bridge.intake.values import Marks, Unreadable, Warnings, decoded, invalid, kind_of
 
 MAX_ENTRIES = 10_000
 
 NO_RESULT = "No result was recorded for this call. It may or may not have run."
 ORPHAN = "[The result of an earlier tool call]"
 ORPHAN_ERROR = "[The error of an earlier tool call]"
+SHOWN = "[Images that the assistant gave, not the user]"
 
 # The strictest of the providers' rules.
 _LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -62,9 +63,11 @@ class History:
         # What holds a picture stands here, by its place in `_messages`, until that is read.
         self._unfinished: dict[int, Content | dict[str, Answer]] = {}
         self._round: Round | None = None
+        self._shown: list[Picture] = []  # the assistant's, until its words and calls have ended
         self._ids: set[str] = set()
         self._numbers = itertools.count(1)
-        self._read(_list_entries(value))
+        self._marks = Marks("history")
+        self._read(_list_entries(value, self._marks))
 
     async def messages(self, pictures: Pictures, room: int) -> list[Message]:
         """`room` is for so many images. The newest get it."""
@@ -83,10 +86,11 @@ class History:
             return self._messages
         for place, body in self._unfinished.items():
             self._messages[place] = _message(self._messages[place].role, body, images)
-        return [message for message in self._messages if message.parts]
+        # A message may be left with nothing, or with only the label of its images.
+        return [message for message in self._messages if message.parts not in ((), (SHOWN,))]
 
     def _read(self, entries: list[Any]) -> None:
-        reader = EntryReader(self._warn)
+        reader = EntryReader(self._warn, self._marks)
         # Nearly every entry is a role and a text. That case calls no Python function.
         append, new = self._messages.append, tuple.__new__
         for index, raw in enumerate(entries):
@@ -96,14 +100,18 @@ class History:
                 pass
             else:
                 plain = type(text) is str and (len(raw) == 2 or EXTRAS.isdisjoint(raw))
-                if plain and text and role != "tool" and not (self._round or text.isspace()):
+                waiting = self._round or self._shown
+                if plain and text and role != "tool" and not (waiting or text.isspace()):
                     append(new(Message, (role, (text if text.isascii() else encodable(text),))))
                     continue
             try:
-                self._add(reader.read(raw, index))
+                entry = reader.read(raw, index)
+                self._add(entry)
+                self._shown += entry.shown
             except Unreadable as problem:
                 self._warn(index, f"skipped: {problem}")
         self._close_round()
+        self._show()
 
     def _add(self, entry: Entry) -> None:
         if not entry.calls:
@@ -152,10 +160,19 @@ class History:
                 self._warn(index, "has a tool call without a result; the model is told so")
                 ended.answers[call.id] = Answer(call.id, call.name, [NO_RESULT], True)
         self._append("tool", {call.id: ended.answers[call.id] for call in calls})
+        self._show()
         for content in ended.orphans:
             self._append("user", content)
 
+    def _show(self) -> None:
+        """No API takes an image in the assistant's role, so its images follow in the user's."""
+        shown, self._shown = self._shown, []
+        if shown:
+            self._append("user", [SHOWN, *shown])
+
     def _append(self, role: Role, body: Content | dict[str, Answer]) -> None:
+        if role == "user":
+            self._show()
         contents = [body] if isinstance(body, list) else [each.content for each in body.values()]
         if found := [part for parts in contents for part in parts if isinstance(part, Picture)]:
             self._pictures += found
@@ -174,8 +191,8 @@ class History:
         self._warnings.add(f"history[{index}] {text}")
 
 
-def _list_entries(value: Any) -> list[Any]:
-    entries = decoded(value, "history")
+def _list_entries(value: Any, marks: Marks) -> list[Any]:
+    entries = decoded(value, "history", marks)
     if entries is None or entries == {}:
         return []
     if isinstance(entries, dict) and "role" in entries:

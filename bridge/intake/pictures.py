@@ -9,7 +9,7 @@ from typing import Any
 from bridge.core.errors import BridgeError
 from bridge.core.images import MAX_IMAGE_BYTES, check_size, load_image, read_image
 from bridge.core.messages import Image
-from bridge.intake.values import absent, decoded, invalid
+from bridge.intake.values import Marks, absent, decoded, invalid
 
 MAX_IMAGES = 100  # in `images` and `history` together
 MAX_PATH_CHARS = 4096
@@ -19,10 +19,10 @@ _DATA_KEYS = ("data", "image_url", "source", "url", "base64", "image")
 _OPEN_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
 
 
-def list_images(value: Any, name: str) -> list[Any]:
+def list_images(value: Any, name: str, marks: Marks | None = None) -> list[Any]:
     """The images, still unread. One alone need not be in a list."""
     if isinstance(value, str) and value[:64].lstrip().startswith(("[", "{")):
-        value = decoded(value, name)
+        value = decoded(value, name, marks)
     if absent(value):
         return []
     return value if isinstance(value, list) else [value]

@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from bridge.core.answers.persona import MAX_POSES
 from bridge.core.messages import Json
-from bridge.intake.values import absent, decoded, invalid
+from bridge.intake.values import Marks, absent, decoded, invalid
 
 
 def _word(value: Any) -> Any:
@@ -15,7 +15,11 @@ def _word(value: Any) -> Any:
 
 def _poses(value: Any) -> Any:
     if isinstance(value, str):  # as a database column may hold them
-        value = decoded(value, "agent.poses") if value.startswith("[") else value.split(",")
+        if value.startswith("["):
+            value = decoded(value, "agent.poses")
+        else:
+            Marks("agent.poses").count(value)
+            value = value.split(",")
     if isinstance(value, list):
         return [each.strip() if isinstance(each, str) else each for each in value if each != ""]
     return value

@@ -13,6 +13,7 @@ from bridge.core.turn import Form
 
 MAX_DEPTH = 100
 MAX_VALUES = 200_000
+MAX_MARKS = 1_000_000  # commas and opening brackets in JSON text, as in a request's body
 MAX_WARNINGS = 20
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -52,14 +53,14 @@ def read_flag(value: Any, name: str) -> bool:
     return flag
 
 
-def decoded(value: Any, name: str) -> Any:
+def decoded(value: Any, name: str, marks: "Marks | None" = None) -> Any:
     """A list or an object, which some clients send as JSON text. None when absent."""
     if absent(value):
         return None
     if not isinstance(value, str):
         return value
     try:
-        return parse(value)
+        return parse(value, marks or Marks(name))
     except Unreadable as problem:
         raise invalid(f"{name} {problem}. Send it as a JSON list or object") from None
 
@@ -74,7 +75,8 @@ def read_form(value: Any, name: str = "response_schema") -> Form | None:
         raise BridgeError(error.code, f"{name}: {error.message}") from None
 
 
-def parse(text: str) -> Any:
+def parse(text: str, marks: "Marks") -> Any:
+    marks.count(text)
     # Unlike orjson, this keeps long integers exact, and takes line breaks that models leave raw.
     try:
         return json.loads(text.removeprefix("\ufeff"), strict=False)
@@ -131,6 +133,16 @@ class Budget:
         if isinstance(value, dict):
             return {encodable(key): self.encodable(item, depth + 1) for key, item in value.items()}
         return [self.encodable(item, depth + 1) for item in value]
+
+
+class Marks(Budget):
+    """Bounds what JSON text may unfold into. Escaped, its commas pass the count of the body's."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, MAX_MARKS, "commas and brackets within text")
+
+    def count(self, text: str) -> None:
+        self.spend(sum(text.count(mark) for mark in ",[{"))
 
 
 class Warnings:
