@@ -4,6 +4,7 @@ import io
 import re
 from collections import ChainMap
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 from dotenv.parser import parse_stream
@@ -23,6 +24,7 @@ _REFERENCE = re.compile(
       | \$\{""",
     re.VERBOSE,
 )
+_BARE = re.compile(r"\$([A-Z_][A-Z0-9_]*)")
 _MALFORMED = (
     "has a ${ that is not ${NAME}, ${NAME:-default} or ${file:PATH}; these do not nest. "
     "For a literal ${, write $${"
@@ -35,6 +37,16 @@ def _is_prose(key: str | int, value: Any) -> bool:
     return key in ("instructions", "description", "suggestions", "persona")
 
 
+def _holds_secret(key: KeyPath) -> bool:
+    name = next((part for part in reversed(key) if isinstance(part, str)), "")
+    return name == "redis_url" or is_credential(name)
+
+
+def _is_secret_option(argument: Any) -> bool:
+    is_option = isinstance(argument, str) and re.fullmatch(r"--[\w-]+", argument)
+    return bool(is_option) and is_credential(argument)
+
+
 class Variables:
     def __init__(self, reading: Reading, environ: Mapping[str, str]) -> None:
         self._reading = reading
@@ -44,13 +56,23 @@ class Variables:
         self.environ: Mapping[str, str] = ChainMap(environ, self._dotenv)  # type: ignore[arg-type]
         self._read_dotenv()
 
-    def expand(self, value: Any, key: KeyPath = ()) -> Any:
+    def expand(self, value: Any, key: KeyPath = (), *, secret: bool = False) -> Any:
+        """`secret`: the value is one, though its key does not say so."""
         if len(key) == 3 and key[0] == "agents" and _is_prose(key[2], value):
             return value
         if isinstance(value, dict):
             return {name: self.expand(item, (*key, name)) for name, item in value.items()}
         if isinstance(value, list):
-            return [self.expand(item, (*key, index)) for index, item in enumerate(value)]
+            return [
+                self.expand(item, (*key, index), secret=_is_secret_option(previous))
+                for index, (previous, item) in enumerate(pairwise([None, *value]))
+            ]
+        # Taken as it is written, `$TEAM_KEY` would be a key that anyone can guess.
+        bare = isinstance(value, str) and _BARE.fullmatch(value.strip())
+        if bare and (secret or _holds_secret(key)):
+            text = self.expand(f"${{{bare[1]}}}", key)
+            self._reading.secrets.add(self.environ.get(bare[1]))
+            return text
         if not isinstance(value, str) or "${" not in value:
             return value
         text = _REFERENCE.sub(lambda found: self._replace(found, key), value)
