@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from tests.conftest import FOREIGN
-from tests.drills import NAMES
+from tests.drills import NAMES, WITH_WORKERS
 
 MAX_SECONDS = 1800
 
@@ -18,7 +18,11 @@ def main():
     parser = argparse.ArgumentParser("scripts/drill")
     parser.add_argument("name", choices=NAMES)
     parser.add_argument("--short", action="store_true", help="the form that CI runs")
+    parser.add_argument("--workers", type=int, help="for each replica; above 1, with Redis")
     arguments = parser.parse_args()
+    if arguments.workers and arguments.name not in WITH_WORKERS:
+        parser.error(f"--workers is for {' and '.join(WITH_WORKERS)}")
+    options = {"workers": arguments.workers} if arguments.workers else {}
     for name in [name for name in os.environ if name.startswith(FOREIGN)]:
         del os.environ[name]
     os.environ["no_proxy"] = "127.0.0.1,localhost"
@@ -28,7 +32,7 @@ def main():
     drill = importlib.import_module(f"tests.drills.{arguments.name}").drill
     folder, started = Path(tempfile.mkdtemp(prefix=f"drill-{arguments.name}-")), time.monotonic()
     print(f"Logs are in {folder}, which stays if the drill fails.", flush=True)
-    asyncio.run(asyncio.wait_for(drill(folder, arguments.short), MAX_SECONDS))
+    asyncio.run(asyncio.wait_for(drill(folder, arguments.short, **options), MAX_SECONDS))
     shutil.rmtree(folder)
     print(f"Passed in {time.monotonic() - started:.0f} s.")
 

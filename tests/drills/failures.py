@@ -9,7 +9,9 @@ import itertools
 import random
 import re
 from collections import Counter
+from contextlib import AsyncExitStack
 
+from tests.drills import ledger
 from tests.drills.load import (
     FACES,
     Caller,
@@ -19,22 +21,17 @@ from tests.drills.load import (
     number_of,
     question,
 )
+from tests.drills.workers import FOLLOWING, Follower, shared_settings
+from tests.real.redis_server import redis_server
 from tests.support import model_wire
 from tests.support.bridge import in_subprocess, write_config
 from tests.support.model_replies import frame
-from tests.support.models import APIS, Break, Call, Calls, Cut, Events, Fail, Reset, Say
+from tests.support.models import APIS, Break, Cut, Events, Fail, Reset, Say
 
 FAILING = 0.2
 CALLERS = 128
 KINDS = ("429", "529", "reset", "cut", "error in a 200")
 LAST_WORDS = re.compile(rb'"finish_reason":"|message_delta|response\.completed')
-TOOLS = """
-async def record(number: int) -> str:
-    "Has a side effect."
-    with open("ran.log", "a") as log:
-        print(number, file=log)
-    return "recorded"
-"""
 
 
 class Flaky:
@@ -45,8 +42,7 @@ class Flaky:
 
     def respond(self, seen):
         number = number_of(seen)
-        call = Call("record", {"number": number}, id=f"call_{number}")
-        reply = Say(answer(number)) if "recorded" in seen.text else Calls(call)
+        reply = Say(answer(number)) if ledger.has_recorded(seen) else ledger.record(number)
         dice = self._dice(number)
         kind = dice.choice(KINDS) if dice.random() < FAILING else "ok"
         self.calls[kind] += 1
@@ -70,40 +66,47 @@ def cut_short(seen, reply):
     return Events(*itertools.takewhile(lambda each: not LAST_WORDS.search(frame(each)), events))
 
 
-def configuration(model):
-    """An agent for each API, which falls back to the next API."""
+def configuration(model, redis):
+    """An agent for each API, which falls back to the next API. With Redis, a twin asks first."""
+    kinds = {"": ledger.RECORDS} | ({"-gated": ledger.ASKS_FIRST} if redis else {})
     chains = zip(APIS, (*APIS[1:], APIS[0]), strict=True)
     return {
         "providers": {api: model.provider(api) for api in APIS},
         "agents": {
-            api: {"model": [f"{api}/first", f"{spare}/spare"], "functions": "tools.py:record"}
+            api + suffix: {"model": [f"{api}/first", f"{spare}/spare"], **tools}
             for api, spare in chains
+            for suffix, tools in kinds.items()
         },
+        **(shared_settings(redis) if redis else {}),
     }
 
 
-async def drill(folder, short):
+async def drill(folder, short, workers=1):
     turns, flaky, failed = 1000 if short else 20_000, Flaky(), {}
-    async with forgetful_model(flaky.respond) as model:
-        config = write_config(folder, configuration(model), model.provider(), {"tools.py": TOOLS})
-        async with in_subprocess(config) as bridge, Caller(bridge.url) as caller:
+    async with AsyncExitStack() as stack:
+        model = await stack.enter_async_context(forgetful_model(flaky.respond))
+        redis = await redis_server(stack, folder) if workers > 1 else None
+        config = write_config(folder, configuration(model, redis), model.provider(), ledger.FILES)
+        bridge = await stack.enter_async_context(in_subprocess(config, "--workers", str(workers)))
+        caller = await stack.enter_async_context((Follower if redis else Caller)(bridge.url))
 
-            async def turn(number):
-                face, agent = FACES[number % len(FACES)], APIS[number // len(FACES) % len(APIS)]
-                response = await caller.turn(face, agent, question(number))
-                if not response.answers(number):
-                    failed[number] = response
+        async def turn(number):
+            face, agent = FACES[number % len(FACES)], APIS[number // len(FACES) % len(APIS)]
+            agent += "-gated" if redis and face in FOLLOWING else ""
+            response = await caller.turn(face, agent, question(number))
+            if not response.answers(number):
+                failed[number] = response
 
-            await in_parallel(CALLERS, turn, range(turns))
+        await in_parallel(CALLERS, turn, range(turns))
 
-    ran = Counter(map(int, (folder / "ran.log").read_text().split()))
-    twice = [number for number, times in ran.items() if times > 1]
     share = 1 - flaky.calls["ok"] / flaky.calls.total()
     print(f"{share:.1%} of {flaky.calls.total()} model calls failed: {dict(flaky.calls)}")
     print(f"{turns - len(failed)} of {turns} turns succeeded: {1 - len(failed) / turns:.3%}")
-    print(f"{ran.total()} tool calls ran, {len(twice)} of them twice")
     assert not model.rejections, model.rejections[:3]
     assert abs(share - FAILING) < 0.02
     assert len(failed) <= turns // 1000, list(failed.values())[:3]
     assert all(b"upstream_error" in response.body for response in failed.values()), failed
-    assert not twice and ran.keys() >= set(range(turns)) - failed.keys()
+    assert ledger.ran_once(folder) >= set(range(turns)) - failed.keys()
+    if redis:
+        caller.check()
+        assert not caller.sent["repeated"]

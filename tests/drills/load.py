@@ -51,14 +51,18 @@ def request(face, agent, message, **arguments):
         messages = [*arguments.get("history", ()), {"role": "user", "content": message}]
         body = {"model": agent, "messages": messages, "stream": stream}
         return "/v1/chat/completions", headers, body
-    tool, meta = f"{agent}_send_message", {"progressToken": 1}
+    return tool_call(face, f"{agent}_send_message", {"message": message, **arguments})
+
+
+def tool_call(face, tool, arguments):
+    headers, meta = {"Content-Type": "application/json"}, {"progressToken": 1}
     headers["Accept"] = "application/json, text/event-stream"
-    headers["MCP-Protocol-Version"] = LEGACY if variant else MODERN
-    if not variant:
+    headers["MCP-Protocol-Version"] = MODERN if face == "mcp" else LEGACY
+    if face == "mcp":
         headers |= {"Mcp-Method": "tools/call", "Mcp-Name": tool}
         meta["io.modelcontextprotocol/protocolVersion"] = MODERN
         meta["io.modelcontextprotocol/clientCapabilities"] = {}
-    params = {"name": tool, "arguments": {"message": message, **arguments}, "_meta": meta}
+    params = {"name": tool, "arguments": arguments, "_meta": meta}
     return "/mcp", headers, {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
 
 

@@ -1,13 +1,21 @@
-"""Two replicas behind HAProxy are restarted in turn under load, and then one is killed."""
+"""Two replicas behind HAProxy are restarted in turn under load, and then one is killed.
+
+With workers and Redis, every third turn runs a tool that needs approval before it is answered.
+"""
 
 import asyncio
 import itertools
 import random
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
+import psutil
+
+from tests.drills import ledger
 from tests.drills.load import Caller, answer, forgetful_model, in_parallel, number_of, question
 from tests.drills.stack import free_ports, haproxy
+from tests.drills.workers import Follower, shared_settings
+from tests.real.redis_server import redis_server
 from tests.support.bridge import in_subprocess, write_config
 from tests.support.waiting import until
 
@@ -20,21 +28,42 @@ MAX_TURNS = 100_000
 class Fleet:
     """The replicas. Each asks for a model of its own name, so the model knows where a turn ran."""
 
-    def __init__(self, stack, folder):
+    def __init__(self, stack, folder, workers, redis):
         self.ports = dict(zip(("bridge-1", "bridge-2"), free_ports(2), strict=True))
         self.processes = {}
         self.ran_on = {}
         self.held = set()  # turns that the model is answering now
         self.long = set()  # turns that it answers only once their replica has closed its port
+        self.asked = set()  # turns in which it has called the tool
         self.model = forgetful_model(self._respond)
         self._stack, self._folder = stack, folder
+        self._workers, self._redis = workers, redis
         self._closed = {}
 
     async def start(self, name):
-        config = write_config(self._folder / name, {}, self.model.provider())
+        folder, settings = self._folder / name, {}
+        if self._redis:
+            settings = {**shared_settings(self._redis), "agents": {"assistant": ledger.ASKS_FIRST}}
+        config = write_config(folder, settings, self.model.provider(), ledger.FILES)
         arguments = ("--port", str(self.ports[name]), "--model", f"lab/{name}")
-        bridge = await self._stack.enter_async_context(in_subprocess(config, *arguments))
-        self.processes[name] = bridge.process
+        arguments += ("--workers", str(self._workers))
+        # A replica that is killed cannot remove its temporary files.
+        replica = in_subprocess(config, *arguments, env={"TMPDIR": str(folder)})
+        self.processes[name] = (await self._stack.enter_async_context(replica)).process
+
+    async def kill(self, name):
+        """With its workers, as when the machine fails."""
+        process = self.processes[name]
+        workers = psutil.Process(process.pid).children()
+        process.kill()
+        for worker in workers:
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
+        await process.wait()
+        await until(lambda: self._refuses(name))
+
+    def needs_approval(self, number):
+        return self._redis is not None and number % 3 == 0
 
     async def drain(self, name, proxy):
         """Gives the seconds that HAProxy took to notice."""
@@ -62,6 +91,10 @@ class Fleet:
 
     async def _respond(self, seen):
         number, name = number_of(seen), seen.body["model"]
+        if self.needs_approval(number) and not ledger.has_recorded(seen):
+            assert number not in self.asked, f"turn {number} was started twice"
+            self.asked.add(number)
+            return ledger.record(number)
         assert number not in self.ran_on, f"turn {number} was started twice"
         self.ran_on[number] = name
         self.held.add(number)
@@ -80,7 +113,7 @@ class Load:
     def __init__(self, caller):
         self.sent_at, self.failed = {}, {}
         self._caller = caller
-        self._numbers = iter(range(MAX_TURNS))
+        self.numbers = iter(range(MAX_TURNS))
 
     async def send(self, number):
         self.sent_at[number] = time.monotonic()
@@ -94,21 +127,27 @@ class Load:
         async with asyncio.TaskGroup() as group:
             task = group.create_task(action)
             numbers = itertools.takewhile(
-                lambda _: not task.done() or len(self.sent_at) < least, self._numbers
+                lambda _: not task.done() or len(self.sent_at) < least, self.numbers
             )
             await in_parallel(CALLERS, self.send, numbers)
         return task.result()
 
 
-async def drill(folder, short):
+async def drill(folder, short, workers=1):
     async with AsyncExitStack() as stack:
-        fleet = Fleet(stack, folder)
+        redis = await redis_server(stack, folder) if workers > 1 else None
+        fleet = Fleet(stack, folder, workers, redis)
         await stack.enter_async_context(fleet.model)
         await asyncio.gather(*map(fleet.start, fleet.ports))
         proxy = await stack.enter_async_context(haproxy(folder, fleet.ports.values()))
-        load = Load(await stack.enter_async_context(Caller(proxy.url)))
+        caller = await stack.enter_async_context((Follower if redis else Caller)(proxy.url))
+        load = Load(caller)
         await restart_in_turn(fleet, proxy, load, rounds=1 if short else 5)
+        assert not (redis and caller.sent["repeated"]), "a drain cut a request"
         await kill_one(fleet, proxy, load)
+        if redis:
+            caller.check()
+            assert ledger.ran_once(folder) >= set(filter(fleet.needs_approval, fleet.ran_on))
 
 
 async def restart_in_turn(fleet, proxy, load, rounds):
@@ -134,8 +173,7 @@ async def kill_one(fleet, proxy, load):
     async def kill():
         doomed = await until(lambda: len(running()) >= 10 and running())
         downs = proxy.log().count("bridge-1 is DOWN")
-        fleet.processes["bridge-1"].kill()
-        await fleet.processes["bridge-1"].wait()
+        await fleet.kill("bridge-1")
         died = time.monotonic()
         await until(lambda: proxy.log().count("bridge-1 is DOWN") > downs)
         return doomed, died
@@ -147,8 +185,9 @@ async def kill_one(fleet, proxy, load):
     print(f"of {len(later)} sent after its death, {len(later & failed.keys())} failed")
     assert later and not later & failed.keys()
     assert doomed <= failed.keys(), "a turn that had started was sent again"
-    assert "bridge-2" not in {fleet.ran_on.pop(number, None) for number in failed}
+    assert "bridge-2" not in {fleet.ran_on.get(number) for number in failed}
 
-    await in_parallel(CALLERS, load.send, failed)
+    # Under new numbers: a turn that is sent anew may rightly run its tool anew.
+    await in_parallel(CALLERS, load.send, itertools.islice(load.numbers, len(failed)))
     print(f"sent again, {len(failed) - len(load.failed)} of {len(failed)} succeeded")
     assert not load.failed, load.failed

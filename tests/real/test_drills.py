@@ -2,14 +2,16 @@ import sys
 
 import pytest
 
-from tests.drills import NAMES
+from tests.drills import NAMES, WITH_WORKERS
 from tests.real.programs import ROOT, run
+
+FORMS = [*NAMES, *(f"{name} --workers 2" for name in WITH_WORKERS)]
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("name", NAMES)
-async def test_the_short_form_passes(name, tmp_path):
-    command = (sys.executable, "-m", "tests.drills", name, "--short")
+@pytest.mark.parametrize("form", FORMS)
+async def test_the_short_form_passes(form, tmp_path):
+    command = (sys.executable, "-m", "tests.drills", *form.split(), "--short")
 
     printed = await run(*command, cwd=ROOT, TMPDIR=str(tmp_path))
 
