@@ -12,7 +12,7 @@ from bridge.core.dependency import Dependency
 from bridge.core.run import finish_clean_ups
 from bridge.core.seal import Sealer
 from bridge.providers.chains import Models
-from bridge.tools import ToolServers
+from bridge.tools import Code, ToolServers
 
 __all__ = ["Catalog", "Entry"]
 
@@ -23,13 +23,25 @@ log = logging.getLogger(__name__)
 
 
 class Catalog:
-    def __init__(self, settings: Settings, only: frozenset[str] | None = None) -> None:
-        """Raises `ConfigError`. With `only`, the other agents are reachable as sub-agents alone."""
+    def __init__(
+        self,
+        settings: Settings,
+        only: frozenset[str] | None = None,
+        *,
+        code: Code | None = None,
+        previous: "Catalog | None" = None,
+    ) -> None:
+        """Raises `ConfigError`. With `only`, the other agents are reachable as sub-agents alone.
+
+        `previous` is the catalog that this one is to replace, whose calls count toward its limits.
+        """
+        self.code = code or Code(settings)
         self.settings = settings
         self.sealer = Sealer(settings.server.secret)
-        self.models = Models(settings)
+        self.models: Models = Models(settings, previous.models if previous else None)
         self._servers = ToolServers(settings)
-        self.entries = Builder(settings, self.models, self._servers, self.sealer).entries()
+        with self.code.building():
+            self.entries = Builder(settings, self.models, self._servers, self.sealer).entries()
         self.exposed = {
             name: entry
             for name, entry in self.entries.items()

@@ -68,7 +68,7 @@ def _serve_http(
     sockets = bind(settings, host, settings.server.port if port is None else port)
     _announce(catalog, url_of(sockets.main))
     if workers > 1:
-        Supervisor(source, settings, sockets, check).run(workers)
+        Supervisor(source, catalog, sockets, check).run(workers)
     else:
         process.run(process.serve_http(source, catalog, sockets, check))
 

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,24 @@ from bridge.config.model_checks import check_models
 from bridge.config.problems import ConfigError, Problem
 from bridge.config.reading import Reading
 from bridge.config.secrets import hide, secrets_in
-from bridge.config.settings import Settings
+from bridge.config.settings import Origin, Settings
 from bridge.config.validation import validate
 from bridge.config.values import resolve
 from bridge.config.variables import Variables
 from bridge.core.errors import BridgeError
 
 PACKAGED = Path(__file__).with_name("agents.yaml")
+
+
+@dataclass
+class _Origin(Origin):
+    secrets: list[str | None] = field(default_factory=list, repr=False)
+
+
+def hide_secrets(settings: Settings) -> None:
+    """Keep them out of this process's errors and logs. `load` does so for its own process."""
+    origin = settings._origin
+    hide([*(origin.secrets if isinstance(origin, _Origin) else ()), *secrets_in(settings)])
 
 
 def starter() -> str:
@@ -38,6 +49,7 @@ def load(
     """`model` stands in for `default_model`. Raises `ConfigError`, which lists every problem."""
     environ = os.environ if environ is None else environ
     reading = Reading(_find(path, environ))
+    origin = reading.origin = _Origin(reading.origin.path)
     data = _read_document(reading)
     variables = Variables(reading, environ)
     reading.origin.environ = variables.environ
@@ -53,7 +65,8 @@ def load(
     check_models(settings, reading, faults)
     check(settings, reading)
     _check_schemas(settings, reading)
-    hide([*reading.secrets, *secrets_in(settings)])
+    origin.secrets += reading.secrets
+    hide_secrets(settings)
     if reading.problems:
         raise ConfigError(
             replace(problem, line=None, key=(chosen_by,))

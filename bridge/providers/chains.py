@@ -1,5 +1,6 @@
 """The models of one catalog: where they are, how they are doing, and chains of them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from bridge.providers.embedded.model import EmbeddedModel
 from bridge.providers.endpoint import Endpoint
 from bridge.providers.model import HttpModel
 from bridge.providers.prices import cost_at
+from bridge.providers.slots import Calls
 from bridge.providers.transport import Transports
 
 FOREIGN = "chat_api"
@@ -23,8 +25,9 @@ class _Entry(NamedTuple):
 
 
 class Models:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, previous: "Models | None" = None) -> None:
         self._settings = settings
+        self._calls: dict[str, Calls] = previous._calls if previous else defaultdict(Calls)
         self._transports = Transports()
         self._endpoints: dict[str, Endpoint] = {}
         self._entries: dict[str, _Entry] = {}  # by settings, since aliases may differ in options
@@ -38,7 +41,7 @@ class Models:
 
     def foreign(self, provider: ProviderSettings, model_id: str) -> Model:
         """A model at an endpoint that a caller named. Nothing about it is kept."""
-        endpoint = Endpoint(FOREIGN, provider, self._transports)
+        endpoint = Endpoint(FOREIGN, provider, self._transports, Calls())
         settings = ModelSettings(model=f"{FOREIGN}/{model_id}")
         model = HttpModel(endpoint, settings, Health("model", settings.model), priced=False)
         return Fallback([Candidate(model, provider.max_retries, label=FOREIGN)])
@@ -64,7 +67,9 @@ class Models:
             model = EmbeddedModel(settings)
         else:
             if name not in self._endpoints:
-                self._endpoints[name] = Endpoint(name, provider, self._transports)
+                self._endpoints[name] = Endpoint(
+                    name, provider, self._transports, self._calls[name]
+                )
             model = HttpModel(self._endpoints[name], settings, health)
         price = partial(cost_at, settings.price) if settings.price else None
         return _Entry(Candidate(model, provider.max_retries, cool_down, price), model)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -15,6 +14,7 @@ from bridge.providers.codec import EventStream, decode
 from bridge.providers.failures import MAX_ERROR_BYTES, Refused
 from bridge.providers.messages import Messages
 from bridge.providers.responses import Responses
+from bridge.providers.slots import Calls, Slots
 from bridge.providers.transport import Response, Transport, Transports, Unreachable
 
 MAX_RESPONSE_BYTES = 64 * 2**20  # a stream spends some 300 bytes on each token
@@ -45,7 +45,9 @@ KINDS = {
 
 
 class Endpoint:
-    def __init__(self, name: str, settings: ProviderSettings, transports: Transports) -> None:
+    def __init__(
+        self, name: str, settings: ProviderSettings, transports: Transports, calls: Calls
+    ) -> None:
         self.name, self.settings, self.kind = name, settings, KINDS[settings.type]
         self.url = urlsplit(settings.base_url or self.kind.default_url)
         self.host = self.url.hostname or ""
@@ -56,8 +58,7 @@ class Endpoint:
         if settings.api_key:
             self._headers["authorization"] = f"Bearer {settings.api_key}"
         self._headers |= {header.lower(): value for header, value in settings.headers.items()}
-        limit = settings.max_concurrent
-        self.slots = asyncio.Semaphore(limit) if limit else nullcontext()
+        self.slots = Slots(calls, settings.max_concurrent)
 
     def address(self, path: str) -> str:
         base = self.url.path.rstrip("/")

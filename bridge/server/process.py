@@ -15,7 +15,7 @@ from bridge.catalog.source import Source
 from bridge.config import Settings
 from bridge.faces.mcp import BridgeServer
 from bridge.server.http import Listener, serving
-from bridge.server.reload import Reloader
+from bridge.server.reload import Reloader, Team
 from bridge.server.sockets import Sockets
 from bridge.service import Service
 
@@ -52,13 +52,17 @@ def allow_many_sockets() -> None:
 
 
 async def serve_http(
-    source: Source, catalog: Catalog, sockets: Sockets, check: Callable[[Settings], None]
+    source: Source,
+    catalog: Catalog,
+    sockets: Sockets,
+    check: Callable[[Settings], None],
+    team: Team | None = None,
 ) -> None:
     """SIGTERM drains. SIGINT stops at once, during a drain too."""
     terminated, interrupted = _signalled("SIGTERM"), _signalled("SIGINT")
 
     async def drain(listener: Listener) -> None:
-        async with _reloading(source, service, check):
+        async with _reloading(source, service, check, team):
             await terminated.wait()
         await _drain(service, listener)
 
@@ -92,9 +96,9 @@ async def _drain(service: Service, listener: Listener) -> None:
 
 @asynccontextmanager
 async def _reloading(
-    source: Source, service: Service, check: Callable[[Settings], None]
+    source: Source, service: Service, check: Callable[[Settings], None], team: Team | None = None
 ) -> AsyncIterator[None]:
-    reloader = Reloader(source, service, check)
+    reloader = Reloader(source, service, check, team)
     _on_signal("SIGHUP", reloader.ask)
     watching = asyncio.create_task(reloader.watch())
     try:

@@ -24,8 +24,6 @@ MAX_TOOL_LABELS = 2000  # a tool server or a remote agent may keep coming up wit
 _WATCHED_OUTCOMES = ("ok", "internal", "upstream_error", "invalid_output", "overloaded", "timeout")
 _WATCHED_REJECTIONS = ("unauthorized", "rate_limited", "overloaded")
 
-prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-
 
 def forget_worker(pid: int) -> None:
     """Drop a dead worker's gauges. Its counts stay, so that totals never fall."""
@@ -132,7 +130,10 @@ class Metrics:
     def collect(self) -> Iterator[Metric]:
         shared = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
         source = MultiProcessCollector(None, shared) if shared else self._registry  # type: ignore[no-untyped-call]
-        yield from source.collect()
+        for metric in source.collect():
+            # The library's switch for these would hold for the whole process.
+            metric.samples = [each for each in metric.samples if not each.name.endswith("_created")]
+            yield metric
         up = GaugeMetricFamily("bridge_dependency_up", "1 if it works.", labels=["kind", "name"])
         for labels, works in self._up.items():
             up.add_metric(labels, works)

@@ -4,8 +4,6 @@ import re
 
 import pytest
 
-from bridge.config import load
-from bridge.tools import sources
 from tests.support.models import Call
 from tests.support.tool_calls import use, use_all
 
@@ -118,7 +116,7 @@ async def test_files_load_once_for_a_catalog_and_anew_for_the_next(offer, model,
         bridge = await offer(code, {"helper.py": f"WORD = {word!r}"})
         await use(bridge, model, "add")
         assert await use(bridge, model, "show") == (f'["{word}"]', False)
-    watched = sources(load(bridge.config))
+    watched = bridge.service.catalog.code.sources()
     assert watched == [tmp_path / "helper.py", tmp_path / "tools.py"]
 
 
