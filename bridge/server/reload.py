@@ -35,7 +35,7 @@ class Team(NamedTuple):
     """What ties a worker's reloads to those of the others."""
 
     loaded: Fingerprint  # of the files as they were when its first catalog was read
-    asked: bool  # the others are reloading on a signal that this one came too late for
+    asked: threading.Event  # a reload was signalled before this worker could take it
     tell: Callable[[Catalog | None, Fingerprint], None]  # of a reload; None, if refused. Blocks
 
 
@@ -62,13 +62,13 @@ class Reloader:
         self._asked = asyncio.Event()
         self._refused: list[Path] = []  # the fix may be to a file that only a bad version names
         self._loaded = team.loaded if team else fingerprint_of(service.catalog)
-        if team and team.asked:
-            self.ask()
 
     def ask(self) -> None:
         self._asked.set()
 
     async def watch(self) -> None:
+        if self._team and self._team.asked.is_set():
+            self.ask()
         seen = self._loaded
         while True:
             with suppress(TimeoutError):

@@ -10,8 +10,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -83,7 +83,7 @@ class Supervisor:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         worker = context.Process(target=_work, args=(*self._arguments, theirs, self._reloading))
-        with theirs:
+        with theirs, _holding_sighup():
             worker.start()
         # In a thread, since a pipe holds little, and the worker takes a while to read.
         threading.Thread(target=self._brief, args=(ours, self._served), daemon=True).start()
@@ -125,13 +125,32 @@ class Supervisor:
                 log.error("worker %s ended with %s; replacing it", worker.pid, worker.exitcode)
 
 
+@contextmanager
+def _holding_sighup() -> Iterator[None]:
+    """A new process inherits this. The signal would end it before it could set a handler."""
+    if sys.platform == "win32":
+        yield
+        return
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
+
+
 def _work(
     source: Source,
     sockets: Sockets,
     check: Callable[[Settings], None],
     pipe: Connection,
-    asked: bool,
+    reloading: bool,
 ) -> None:
+    asked = threading.Event()
+    if reloading:
+        asked.set()
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, lambda *_: asked.set())
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     threading.Thread(target=_drain_when_orphaned, daemon=True).start()
     use_series_files()
     settings, files, loaded = pipe.recv()
