@@ -99,7 +99,8 @@ class Reloader:
                 catalog = await self._in_time(build, seen, code)
         except Exception as error:
             expected = isinstance(error, ConfigError | StartError | Stuck)
-            log.error("not reloaded; still serving as before: %s", error, exc_info=not expected)
+            cause = str(error) if expected else error  # the log hides most exceptions' words
+            log.error("not reloaded; still serving as before: %s", cause, exc_info=not expected)
             named = code.sources() if code else []
             self._refused = [*named, *_neighbours(service.settings.folder)]
             return None
