@@ -1,10 +1,11 @@
 """What a run tells its listeners. Nothing comes back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 from bridge.core.errors import BridgeError
-from bridge.core.messages import ToolCall, ToolResult
+from bridge.core.messages import Json, ToolCall, ToolResult
 from bridge.core.turn import Result
 from bridge.core.usage import Usage
 
@@ -19,6 +20,8 @@ class TurnStarted(Event):
     """Only a top-level run emits this, and then one of `TurnFinished` and `TurnFailed`."""
 
     name = "turn_started"
+    # Gives arguments that would start this turn again. None if they were unreadable, or it resumes.
+    arguments: Callable[[], Json] | None = None
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from bridge.catalog import Catalog, Entry
 from bridge.core.errors import BridgeError, bare
@@ -17,6 +18,7 @@ from bridge.service.admission import RETRY_AFTER, Admission
 from bridge.service.call import Call
 from bridge.service.long.approvals import Approvals
 from bridge.service.long.paused import Carried, Paused
+from bridge.service.replay import as_sent
 from bridge.service.results import Relay, paused_result, result_of
 from bridge.telemetry import Telemetry
 
@@ -143,7 +145,8 @@ class Turns:
 def _start(run: Run, arguments: Arguments, carried: Carried) -> None:
     run.turn_id, run.usage = carried.turn_id or run.turn_id, carried.usage
     run.conversation_id = arguments.conversation_id
-    run.emit(TurnStarted())
+    sent = partial(as_sent, arguments, carried.schema)
+    run.emit(TurnStarted(None if arguments.turn.resume else sent))
     for warning in arguments.warnings:
         run.warn(warning)
 

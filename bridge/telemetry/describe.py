@@ -71,6 +71,7 @@ def _error(event: events.TurnFailed) -> Json:
     if event.error is None:
         return {"code": "cancelled", "message": "the turn was cancelled"}
     error: Json = {"code": event.error.code, "message": event.error.message}
+    error["turn_id"] = event.error.turn_id  # where it is in every other form of an error
     if event.error.retry_after is not None:
         error["retry_after"] = event.error.retry_after
     return error

@@ -1,13 +1,41 @@
-"""A bounded copy of a JSON value, without secrets, that any encoder takes."""
+"""Bounded copies of JSON values, without secrets, that any encoder takes."""
 
 from typing import Any
 
-from bridge.core.text import presentable, redact
+from bridge.core.messages import Json
+from bridge.core.text import encodable, presentable, redact
 
 MAX_TEXT_CHARS = 4000
 MAX_TOTAL_CHARS = 16_000
 MAX_DEPTH = 16
+MAX_RECORDED_CHARS = 2 * 2**20
+MAX_RECORDED_DEPTH = 200  # orjson refuses more than 255 levels
 _CHARS_A_VALUE = 8
+
+
+class _TooLarge(Exception):
+    pass
+
+
+def recorded(arguments: Json, token: str | None) -> Json:
+    """The fields that record a request: whole, so that it can be sent again, or marked."""
+    left = MAX_RECORDED_CHARS
+
+    def copy(value: Any, depth: int) -> Any:
+        nonlocal left
+        left -= _CHARS_A_VALUE + (len(value) if isinstance(value, str) else 0)
+        if left < 0 or depth > MAX_RECORDED_DEPTH or (type(value) is int and abs(value) >= 2**63):
+            raise _TooLarge
+        if isinstance(value, dict):
+            return {copy(key, depth): copy(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list):
+            return [copy(item, depth + 1) for item in value]
+        return encodable(redact(value, token)) if isinstance(value, str) else value
+
+    try:
+        return {"arguments": copy(arguments, 0)}
+    except _TooLarge:
+        return {"arguments": excerpt(arguments, token), "clipped": True}
 
 
 def excerpt(value: Any, token: str | None = None) -> Any:

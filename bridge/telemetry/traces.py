@@ -12,7 +12,7 @@ from bridge.core.events import Event, TurnStarted
 from bridge.core.messages import Json
 from bridge.core.run import Run
 from bridge.telemetry.describe import describe
-from bridge.telemetry.excerpt import excerpt
+from bridge.telemetry.excerpt import excerpt, recorded
 from bridge.telemetry.spool import Spool
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
@@ -58,6 +58,8 @@ class Traces:
                 record[key] = {"code": value["code"]}  # the message may quote the conversation
         if isinstance(event, TurnStarted):
             record["caller"] = run.caller.label
+            if self.content and event.arguments:
+                record |= recorded(event.arguments(), run.caller.token)
         elif record.get("label") == "unknown" and not self.content:
             del record["name"]  # no tool's name, but the model's own words
         return record

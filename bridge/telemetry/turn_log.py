@@ -1,12 +1,24 @@
-"""The line that closes each turn, and at level debug one for each model and tool call."""
+"""The line that closes each turn, and those for its request and its model and tool calls."""
 
 import logging
+import re
 
-from bridge.core.events import Event, ModelFinished, ToolFinished, TurnFailed, TurnFinished
+from bridge.core.events import (
+    Event,
+    ModelFinished,
+    ToolFinished,
+    TurnFailed,
+    TurnFinished,
+    TurnStarted,
+)
 from bridge.core.messages import Json
 from bridge.core.run import Run
 from bridge.telemetry.describe import outcome_of
-from bridge.telemetry.excerpt import excerpt
+from bridge.telemetry.excerpt import excerpt, recorded
+
+# An error's message opens with the bridge's own words, perhaps after a model's name. What it
+# quotes, of a caller or a peer, follows a colon, a bracket or a quotation mark.
+_OWN_WORDS = re.compile(r"""(?:[^\s/]+/\S+: )?(?:[^:'"`(\[{]|:(?=\S)|(?<=\w)'(?=s\b))*""")
 
 log = logging.getLogger("bridge.turn")
 
@@ -18,12 +30,17 @@ class TurnLog:
     def listen(self, run: Run, event: Event) -> None:
         if isinstance(event, TurnFinished | TurnFailed):
             self._close(run, event)
+        elif isinstance(event, TurnStarted):
+            if self._content and event.arguments and log.isEnabledFor(logging.INFO):
+                sent = recorded(event.arguments(), run.caller.token)
+                self._write(logging.INFO, "request", run, sent, {})
         elif isinstance(event, ModelFinished) and log.isEnabledFor(logging.DEBUG):
             facts = {"model": event.model, **_ending(event), **event.usage._asdict()}
-            self._write(logging.DEBUG, event, run, facts, {"error": event.error})
+            self._write(logging.DEBUG, event.name, run, facts, {"error": event.error})
         elif isinstance(event, ToolFinished) and log.isEnabledFor(logging.DEBUG):
             content = {"input": event.call.input, "result": event.result.text}
-            self._write(logging.DEBUG, event, run, {"tool": event.label, **_ending(event)}, content)
+            facts = {"tool": event.label, **_ending(event)}
+            self._write(logging.DEBUG, event.name, run, facts, content)
 
     def _close(self, run: Run, event: TurnFinished | TurnFailed) -> None:
         level = logging.INFO
@@ -40,13 +57,14 @@ class TurnLog:
             content["text"] = event.result.text
         elif event.error:
             level = logging.ERROR if event.error.code == "internal" else logging.WARNING
+            facts["cause"] = excerpt(_cause(event.error.message), run.caller.token)
             content["error"] = event.error.message
         facts |= run.usage._asdict()
         facts["warnings"] = len(run.warnings)
         if log.isEnabledFor(level):
-            self._write(level, event, run, facts, content)
+            self._write(level, event.name, run, facts, content)
 
-    def _write(self, level: int, event: Event, run: Run, facts: Json, content: Json) -> None:
+    def _write(self, level: int, message: str, run: Run, facts: Json, content: Json) -> None:
         fields = {
             "turn_id": run.turn_id,
             "conversation_id": run.conversation_id,
@@ -56,9 +74,14 @@ class TurnLog:
         if self._content:
             fields |= {key: excerpt(value, run.caller.token) for key, value in content.items()}
         # `log.log` would walk the stack to find a line number that nobody prints.
-        record = log.makeRecord(log.name, level, "", 0, event.name, (), None)
+        record = log.makeRecord(log.name, level, "", 0, message, (), None)
         record.fields = fields
         log.handle(record)
+
+
+def _cause(message: str) -> str:
+    own = _OWN_WORDS.match(message)
+    return message if not own or own[0] == message else f"{own[0].rstrip()} […]"
 
 
 def _ending(event: ModelFinished | ToolFinished) -> Json:

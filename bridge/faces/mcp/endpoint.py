@@ -9,6 +9,7 @@ from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from bridge.faces.http import caller_of, header, mended
+from bridge.faces.mcp.delivery import DELIVERY, Delivery
 from bridge.faces.mcp.origin import AGENT
 from bridge.faces.mcp.server import BridgeServer
 from bridge.service import Service
@@ -40,12 +41,11 @@ class McpEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if agent := scope["path_params"].get("agent"):
             self._service.agent(agent, caller_of(scope))
-        if "text/event-stream" not in (header(scope, b"accept") or ""):
-            send = _AsJson(send)
+        send = Delivery(scope, send)
         headers = [each for each in scope["headers"] if each[0] != b"accept"]
         headers.append((b"accept", b"application/json, text/event-stream"))
         unread = [mended(await Request(scope, receive).body())]
-        scope = {**scope, "path": PATH, "headers": headers, AGENT: agent}
+        scope = {**scope, "path": PATH, "headers": headers, AGENT: agent, DELIVERY: send}
 
         async def replay() -> Message:
             return {"type": "http.request", "body": unread.pop()} if unread else await receive()
@@ -65,30 +65,3 @@ class McpEndpoint:
             return stream.result()
         finally:
             stream.cancel()
-
-
-class _AsJson:
-    """Answers a client that cannot read an event stream with the stream's last message.
-
-    FastMCP's own JSON mode would do, but there a disconnect no longer cancels the turn.
-    """
-
-    def __init__(self, send: Send) -> None:
-        self._send = send
-        self._held = False
-        self._last = b""
-
-    async def __call__(self, message: Message) -> None:
-        if message["type"] == "http.response.start":
-            self._held = b"event-stream" in dict(message["headers"]).get(b"content-type", b"")
-        if not self._held:
-            await self._send(message)
-        elif message["type"] == "http.response.body":
-            # The SDK sends whole events, each with its JSON on one line.
-            for line in message.get("body", b"").splitlines():
-                if line.startswith(b"data:"):
-                    self._last = line.removeprefix(b"data:").strip()
-            if not message.get("more_body"):
-                headers = [(b"content-type", b"application/json")]
-                await self._send({"type": "http.response.start", "status": 200, "headers": headers})
-                await self._send({"type": "http.response.body", "body": self._last})

@@ -18,6 +18,7 @@ from bridge.core.messages import Json
 from bridge.core.turn import Result
 from bridge.faces.http import make_room
 from bridge.faces.mcp import approval, schemas
+from bridge.faces.mcp.delivery import DELIVERY, Delivery
 from bridge.faces.mcp.origin import Origin
 from bridge.faces.mcp.progress import Notifier
 from bridge.faces.mcp.tasks import TaskCreated
@@ -85,13 +86,17 @@ async def _handle(
     service: Service, work: Work, arguments: Json, origin: Origin, *, opens: bool = False
 ) -> ToolResult:
     """`opens`: these arguments open the turn, and an answer to `input_required` repeats them."""
-    context = get_context()
+    context, sent = get_context(), arguments
     session = context.session
     modern = session.protocol_version in MODERN_PROTOCOL_VERSIONS
     if modern and (answer := _answer(context)):
         work, arguments = partial(service.long.resume, repeated=arguments), answer
     # On the earlier revisions a question needs a lasting connection, which only stdio has.
     asks = service.stdio and not modern and approval.can_ask(session)
+    scope = _http_scope()
+    delivery: Delivery | None = scope[DELIVERY] if scope else None
+    if delivery and sent.get("transcript"):
+        delivery.expect([sent.get("message"), sent.get("images")])
     async with Notifier(context) as notifier:
         call = Call(
             origin.caller,
@@ -115,7 +120,7 @@ async def _handle(
         requests = approval.input_requests(result.fields["calls"], token)
         question = InputRequiredResult(input_requests={**requests}, request_state=token)
         return InputRequiredToolResult(question)
-    return success(result)
+    return success(delivery.fitted(result) if delivery else result)
 
 
 def _answer(context: Context) -> Json | None:
