@@ -1,11 +1,13 @@
 """`agent-bridge check`"""
 
 import asyncio
+import logging
 import os
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, NamedTuple
 
 from cyclopts import Parameter, validators
@@ -18,6 +20,7 @@ from bridge.cli.options import Config, Flag, Model
 from bridge.cli.terminal import one_line
 from bridge.config import ConfigError, Settings
 from bridge.core.dependency import Dependency
+from bridge.core.text import redact
 from bridge.providers.embedded.model import CALLS_NO_TOOLS
 from bridge.server.sockets import StartError, check_servable
 
@@ -46,7 +49,8 @@ def check(
         probe: Also try every model, tool server and remote agent. Spends no tokens.
         timeout: Seconds that --probe waits for them.
     """
-    catalog = quiet_catalog(Source(config, model))
+    with _warnings_printed():
+        catalog = quiet_catalog(Source(config, model))
     settings = catalog.settings
     try:
         check_servable(settings, host=settings.server.host, workers=1)
@@ -65,6 +69,25 @@ def check(
     ]
     _print_table([*rows, *strays, *_unused(settings, rows)])
     return BAD_USAGE if strays else FAILED if any(row.status == "FAILED" for row in rows) else 0
+
+
+@contextmanager
+def _warnings_printed() -> Iterator[None]:
+    """Those of the file, and of the functions, hooks and skills that it names."""
+    logger, printer = logging.getLogger("bridge"), _Printer(logging.WARNING)
+    logger.setLevel(logging.WARNING)
+    logger.addHandler(printer)
+    logger.propagate = False  # a user's module may set up logging, which would print them again
+    try:
+        yield
+    finally:
+        logger.propagate = True
+        logger.removeHandler(printer)
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"warning: {one_line(redact(record.getMessage()))}", file=sys.stderr)
 
 
 async def _probe_all(catalog: Catalog, seconds: float) -> list[Row]:

@@ -24,6 +24,9 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _TOO_DEEP = f"is nested more than the limit of {MAX_DEPTH} levels deep"
 # Spaces and colons that look like YAML's own, and come with text pasted from a page.
 _LOOKALIKE = re.compile(r" *(?:-|[\w-]+:?)?([\xa0\u2000-\u200b\u202f\u3000\ufeff\uff1a])")
+# A # that reads as a part of the text before it. A comment that is meant stands further off.
+_HASH = re.compile(r" #| +#\S")
+_HASH_AFTER_SENTENCE = re.compile(r" +#\S")
 
 # What the faulty line looks like, and the likely fix. The first match is given.
 _FIXES = [
@@ -42,6 +45,7 @@ class Document:
     data: Any = None
     lines: dict[KeyPath, int] = field(default_factory=dict)
     faults: list[tuple[int, KeyPath, str]] = field(default_factory=list)
+    cut_short: list[KeyPath] = field(default_factory=list)  # unquoted text that a # may have ended
 
 
 @dataclass(slots=True)
@@ -56,7 +60,7 @@ def parse(text: str) -> Document:
         line = text.count("\n", 0, found.start()) + 1
         raise Unreadable(f"holds the control character U+{ord(found[0]):04X}. Remove it", line)
     try:
-        return _Reader(yaml.parse(text, _LOADER)).read()
+        return _Reader(text).read()
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text.split("\n")) from None
 
@@ -78,8 +82,9 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> Unreadable:
 
 
 class _Reader:
-    def __init__(self, events: Iterator[Any]) -> None:
-        self._events = events
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._events: Iterator[Any] = yaml.parse(text, _LOADER)
         self._anchors: dict[str, _Node] = {}
         self._document = Document()
         self._values = 0
@@ -128,6 +133,9 @@ class _Reader:
             node = _Node(event.value, line)
         else:
             node = _Node(None if event.value in _NULLS else Plain(event.value), line)
+            ending = _HASH_AFTER_SENTENCE if event.value.endswith((".", "!", "?")) else _HASH
+            if ending.match(self._text, event.end_mark.index):
+                self._document.cut_short.append(key)
         if event.anchor:
             self._anchors[event.anchor] = node
         return node

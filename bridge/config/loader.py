@@ -13,6 +13,7 @@ from bridge.config.checks import check
 from bridge.config.connections import EMBEDDED_MODEL
 from bridge.config.defaults import choose_model, with_built_ins
 from bridge.config.document import parse
+from bridge.config.doubts import log_doubts
 from bridge.config.files import Unreadable, read_text
 from bridge.config.model_checks import check_models
 from bridge.config.problems import ConfigError, Problem
@@ -74,6 +75,7 @@ def load(
             else problem
             for problem in reading.problems
         )
+    log_doubts(settings, reading)
     return _with_default_model(settings, reading)
 
 
@@ -93,7 +95,7 @@ def _read_document(reading: Reading) -> dict[str, Any]:
             raise Unreadable("must hold keys, such as `agents:`", document.lines[()])
     except Unreadable as error:
         raise ConfigError([Problem(path, error.line, (), str(error))]) from None
-    reading.origin.lines = document.lines
+    reading.origin.lines, reading.cut_short = document.lines, document.cut_short
     reading.problems += [Problem(path, *fault) for fault in document.faults]
     # As in Compose files, a key that starts with x- is a place for anchors.
     return {key: value for key, value in (document.data or {}).items() if not key.startswith("x-")}

@@ -15,6 +15,7 @@ class Reading:
         self.folder = path.parent
         self.data: dict[str, Any] = {}  # as written, with variables and files filled in
         self.problems: list[Problem] = []
+        self.cut_short: list[KeyPath] = []  # as `Document` has it
         self.secrets: set[str | None] = set()
         self._rejected: set[KeyPath] = set()
         self._texts: dict[Path, str] = {}
