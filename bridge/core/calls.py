@@ -10,7 +10,7 @@ from bridge.core.events import ToolFinished, ToolStarted
 from bridge.core.lookalikes import Lookalikes
 from bridge.core.messages import Message, ToolCall, ToolResult
 from bridge.core.run import Run
-from bridge.core.text import clip, encodable, presentable, redact
+from bridge.core.text import clip, encodable, for_caller, redact_for_caller
 from bridge.core.tool import Tool, ToolOutput, Toolset
 from bridge.core.usercode import CodeFailed
 
@@ -133,13 +133,13 @@ async def _call(tool: Tool, call: ToolCall, run: Run) -> tuple[str, ToolOutput]:
         log.debug("tool %s raised %s", tool.label, type(error).__name__)
         worded = isinstance(error, BridgeError | CodeFailed)
         cause = str(error) if worded else f"{type(error).__name__}: {error}"
-        return "error", ToolOutput(presentable(cause, MAX_FAILURE_CHARS), is_error=True)
+        return "error", ToolOutput(for_caller(cause, MAX_FAILURE_CHARS), is_error=True)
     return ("error" if output.is_error else "ok"), output
 
 
 def _clipped(output: ToolOutput, limit: int) -> str:
     # Failures often quote the URL or header that failed, and the model may repeat what it reads.
-    text = redact(output.text) if output.is_error else output.text
+    text = redact_for_caller(output.text) if output.is_error else output.text
     if len(text) > limit:
         text = f"{text[:limit]}\n[Clipped: the first {limit:,} of {len(text):,} characters.]"
     return encodable(text)

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeVar
 
-from bridge.core.text import presentable
+from bridge.core.text import clip, encodable, for_caller
 
 Code = Literal[
     "invalid_request",
@@ -46,11 +46,16 @@ def bare(error: E) -> E:
 
 
 class BridgeError(Exception):
-    """`message` says what happened and what to do. It is bounded and holds no configured secret."""
+    """`message` says what happened and what to do. It is bounded, and gives no secret away."""
 
     def __init__(self, code: Code, message: str, *, retry_after: float | None = None) -> None:
         self.code: Code = code
-        self.message = presentable(message, MAX_MESSAGE_CHARS)
+        # A refusal quotes only its caller, who must not learn that a guess was a secret.
+        self.message = (
+            encodable(clip(message, MAX_MESSAGE_CHARS))
+            if STATUS[code] < 500 and not isinstance(self, ModelError)
+            else for_caller(message, MAX_MESSAGE_CHARS)
+        )
         self.retry_after = retry_after
         self.turn_id: str | None = None
         super().__init__(f"{code}: {self.message}")

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
 from bridge.core.events import Event, Warned
-from bridge.core.text import presentable
+from bridge.core.text import for_caller
 from bridge.core.usage import Usage
 
 MAX_WARNINGS = 50
@@ -101,7 +101,7 @@ class Run:
         if self.parent:
             text = f"{self.agent}: {text}"
         full = len(self.warnings) == MAX_WARNINGS
-        text = "further warnings are not shown" if full else presentable(text, MAX_WARNING_CHARS)
+        text = "further warnings are not shown" if full else for_caller(text, MAX_WARNING_CHARS)
         if text not in self.warnings:
             self.warnings.append(text)
             self.emit(Warned(text))

@@ -1,12 +1,15 @@
 """Text that is about to leave the process: bounded, encodable and free of secrets."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 # A shorter value, such as the key "none" of a local server, would blank out ordinary words.
 MIN_SECRET_CHARS = 6
 
 # Process-wide and never forgotten: a key that a reload retires may still be valid somewhere.
 _secrets: list[str] = []
+_sent_by_caller: ContextVar[Callable[[], object]] = ContextVar("sent_by_caller")
 
 
 def remember_secrets(secrets: Iterable[str]) -> None:
@@ -18,6 +21,26 @@ def remember_secrets(secrets: Iterable[str]) -> None:
 def redact(text: str, *also: str | None) -> str:
     for secret in (*also, *_secrets):
         if secret and len(secret) >= MIN_SECRET_CHARS:
+            text = text.replace(secret, "[secret]")
+    return text
+
+
+@contextmanager
+def answering(sent: Callable[[], object]) -> Iterator[None]:
+    """Around a turn. `sent` gives what its caller sent, and is called only if a secret shows."""
+    before = _sent_by_caller.set(sent)
+    try:
+        yield
+    finally:
+        _sent_by_caller.reset(before)
+
+
+def redact_for_caller(text: str, *also: str | None) -> str:
+    """As `redact`, but what the caller sent stays: a guess that came back hidden would be right."""
+    sent = _sent_by_caller.get(str)
+    for secret in (*also, *_secrets):
+        found = secret and len(secret) >= MIN_SECRET_CHARS and secret in text
+        if secret and found and repr(secret)[1:-1] not in repr(sent()):
             text = text.replace(secret, "[secret]")
     return text
 
@@ -34,3 +57,8 @@ def encodable(text: str) -> str:
 def presentable(text: str, limit: int) -> str:
     # Redacted first, since a secret that is cut in half no longer matches.
     return encodable(clip(redact(text), limit))
+
+
+def for_caller(text: str, limit: int) -> str:
+    """As `presentable`, for text that goes back to the caller and to nobody else."""
+    return encodable(clip(redact_for_caller(text), limit))

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Message
-from bridge.core.text import presentable
+from bridge.core.text import clip, encodable
 from bridge.core.turn import Tier, Turn
 from bridge.intake.history import History
 from bridge.intake.pictures import MAX_IMAGES, Pictures, list_images
@@ -97,7 +97,7 @@ def _check_unknown(arguments: Mapping[str, Any], warnings: Warnings) -> None:
     for name, value in arguments.items():
         if name in NAMES or absent(value):
             continue
-        shown = presentable(name, 64)
+        shown = encodable(clip(name, 64))
         meant = _meant(shown)
         if meant and not _given(arguments.get(meant)) and _given(value):
             raise invalid(f"unknown argument {shown!r}. Did you mean {meant!r}?")

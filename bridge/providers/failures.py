@@ -9,7 +9,7 @@ from typing import Any
 
 from bridge.core.errors import ModelError
 from bridge.core.fallback import Outage
-from bridge.core.text import clip, redact
+from bridge.core.text import clip, redact_for_caller
 from bridge.providers.codec import decode, encode
 
 MAX_ERROR_BYTES = 64 * 1024
@@ -126,7 +126,7 @@ class Refused(Exception):
         `key` is hidden, since one that a caller gave is not among the known secrets.
         """
         status, setting = self.status, f"providers.{provider}"
-        message = redact(self.message, key) if quoted else ""
+        message = redact_for_caller(self.message, key) if quoted else ""
         quote = clip(" ".join(message.split()), MAX_QUOTE_CHARS).rstrip(".")
         what = "the answer failed" if status == 200 else f"HTTP {status}"
         said = f"{what}: {quote}." if quote else f"{what}."

@@ -14,7 +14,7 @@ from yarl import URL
 from bridge.core.errors import BridgeError, Code
 from bridge.core.messages import Json
 from bridge.core.run import Run
-from bridge.core.text import redact
+from bridge.core.text import redact_for_caller
 
 CONNECT_SECONDS = 10.0
 MAX_RECEIVED_BYTES = 16 * 2**20  # in one body or frame
@@ -41,7 +41,7 @@ class Peer:
 
     def redact(self, text: str) -> str:
         secrets = self._secrets.values()
-        return redact(text, *secrets, *(quote(secret, safe="") for secret in secrets))
+        return redact_for_caller(text, *secrets, *(quote(secret, safe="") for secret in secrets))
 
     def error(self, what: str, *, code: Code = "upstream_error") -> BridgeError:
         return BridgeError(code, f"{self._title} {self.redact(what)}")

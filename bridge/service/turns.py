@@ -12,6 +12,7 @@ from bridge.catalog import Catalog, Entry
 from bridge.core.errors import BridgeError, bare
 from bridge.core.events import TurnFailed, TurnFinished, TurnStarted
 from bridge.core.run import Run
+from bridge.core.text import answering
 from bridge.core.turn import Result
 from bridge.intake import Arguments
 from bridge.service.admission import RETRY_AFTER, Admission
@@ -87,8 +88,10 @@ class Turns:
                     try:
                         arguments = await read()
                         started = True
-                        _start(run, arguments, carried)
-                        reply = await entry.agent.respond(arguments.turn, run)
+                        sent = partial(as_sent, arguments, carried.schema)
+                        with answering(lambda: (sent(), arguments.warnings)):
+                            _start(run, arguments, carried)
+                            reply = await entry.agent.respond(arguments.turn, run)
                     finally:
                         self._admission.leave(entry, call.caller)
                 if reply.stop_reason == "approval":

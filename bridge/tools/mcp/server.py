@@ -16,7 +16,7 @@ from bridge.core.dependency import Health
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.run import Run
-from bridge.core.text import redact
+from bridge.core.text import redact_for_caller
 from bridge.core.tool import ToolOutput
 from bridge.tools.mcp.connection import Connection, NotSent
 from bridge.tools.mcp.link import LAST_RETRY_SECONDS, Link, Unreachable
@@ -116,7 +116,7 @@ class ToolServer:
         except ValidationError:
             output = _failure("The tool ran, but its result is not valid MCP and cannot be read.")
         if output.is_error:
-            return output._replace(text=redact(output.text, run.caller.token))
+            return output._replace(text=redact_for_caller(output.text, run.caller.token))
         return output
 
     async def _send(self, tool: str, arguments: Json, run: Run) -> ToolOutput:
