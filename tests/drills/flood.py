@@ -1,15 +1,18 @@
-"""Far more of the largest requests than a bridge will hold: its peak memory, and its probes."""
+"""Far more than a bridge will hold, of large requests, slow readers and callers without a key."""
 
 import asyncio
 import base64
 import http.client
 import io
+import itertools
 import random
 import re
+import socket
 import threading
 import time
 from collections import Counter
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,23 +23,47 @@ from PIL import Image
 from bridge.config import ServerSettings
 from bridge.core.images.conversion import MAX_PIXELS
 from bridge.intake.history import MAX_ENTRIES
-from bridge.server.bodies import BYTES_PER_VALUE, MAX_VALUES
+from bridge.server.bodies import BYTES_PER_VALUE, MAX_OTHER_REQUESTS, MAX_VALUES
 from tests.drills.load import TURN_SECONDS, Caller, answer, in_parallel, request
 from tests.support import model_wire
 from tests.support.bridge import in_subprocess, write_config
+from tests.support.faces import bearer
 from tests.support.models import Say
+from tests.support.raw import on_the_wire
 from tests.support.waiting import until
 
 MIB = 2**20
 ARRIVAL_SECONDS = 2
 PROBE_SECONDS = 10  # the liveness probe's time-out in kubernetes.yaml
 SHORT_LIMITS = {"max_request_bytes": 8 * MIB, "max_buffered_bytes": 64 * MIB}
+# So low that the ceiling is far below what slow readers and strangers would pile up.
+TIGHT_LIMITS = {
+    "max_request_bytes": 16 * MIB,
+    "max_buffered_bytes": 16 * MIB,
+    "max_concurrent": 8,
+    "max_queue": 8,
+}
+READERS = 100
+ECHO = {"message": "x" * 15_000_000, "transcript": True}
+KEY = "the-key-of-the-drill"
+STRANGERS = 1000
+STRANGER_SECONDS = 4
+_CHUNKED = b"POST /mcp HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+# What each sends first, and then over and over.
+ENDLESS = {
+    "trailers": (_CHUNKED + b"0\r\n", b"X-A: bb\r\n"),
+    "a trailer": (_CHUNKED + b"0\r\nX-A: ", b"b"),
+    "a chunk extension": (_CHUNKED + b"1;a=", b"b"),
+    "a body": (_CHUNKED, b"400\r\n" + b"x" * 1024 + b"\r\n"),
+    "pipelined requests": (b"", b"GET /openapi.json HTTP/1.1\r\n\r\n"),
+    "half a head": (b"GET / HTTP/1.1\r\n" + b"a:b\r\n" * 900 + b"X: " + b"x" * 120_000, b""),
+}
 
 
 def ceiling(limits, *, converts=True):
     """In bytes. docs/operations.md states the same sum."""
-    turns = limits.max_concurrent + limits.max_queue
-    requests = 8 * limits.max_buffered_bytes + turns * MIB // 8
+    in_flight = limits.max_concurrent + limits.max_queue + MAX_OTHER_REQUESTS
+    requests = 8 * limits.max_buffered_bytes + in_flight * MIB // 8
     return 200 * MIB + requests + (1024 * MIB if converts else 0)
 
 
@@ -122,7 +149,7 @@ def probe(url, stop):
     return seconds
 
 
-async def flood(bridge, model, limits, face, kind):
+async def large_requests(face, kind, bridge, model, limits):
     """No turn ends until every request is at the model, in the queue or refused."""
     path, headers, body = request(face, "assistant", **kind(limits.max_request_bytes - 4096))
     data, outcomes = orjson.dumps(body), Counter()
@@ -147,36 +174,136 @@ async def flood(bridge, model, limits, face, kind):
         group.create_task(in_parallel(callers, send, range(callers)))
         await until(is_full, TURN_SECONDS)
         model.gate.set()
-    return len(data), outcomes
+    title = f"{kind.__name__} of {len(data) / MIB:.1f} MiB over {face}"
+    return title, outcomes, {"answered", "refused"}
 
 
-async def measure(folder, server, face, kind):
-    limits, stop = ServerSettings(**server), threading.Event()
+async def connect(stack, bridge):
+    """A connection that reads only when it is told to, and stays open as long as `stack`."""
+    raw = stack.enter_context(socket.socket())
+    raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    raw.setblocking(False)
+    port = int(bridge.url.rpartition(":")[2])
+    await asyncio.get_running_loop().sock_connect(raw, ("127.0.0.1", port))
+    return raw
+
+
+async def read_slowly(stack, bridge, data):
+    """Reads only so far as to know whether the echo is on its way."""
+    loop, raw, seen = asyncio.get_running_loop(), await connect(stack, bridge), b""
+    await loop.sock_sendall(raw, data)
+    while not (found := re.search(rb"overloaded|xxxx", seen)):
+        if not (piece := await asyncio.wait_for(loop.sock_recv(raw, 4096), TURN_SECONDS)):
+            return repr(seen)[:300]
+        seen += piece
+    return "answered" if found[0] == b"xxxx" else "refused"
+
+
+async def slow_readers(face, bridge, model, limits):
+    """One after another, so that no two requests are in flight together."""
+    model.gate.set()
+    data = on_the_wire(*request(face, "assistant", **ECHO))
+    async with AsyncExitStack() as stack:
+        outcomes = Counter([await read_slowly(stack, bridge, data) for _ in range(READERS)])
+    return f"slow readers over {face}", outcomes, {"answered", "refused"}
+
+
+async def stored_reply(face, bridge, model, limits):
+    """All at once, since a fetch is too small to be refused as it comes."""
+    pending = await bridge.http.post("/v1/agents/assistant/messages", json=ECHO)
+    model.gate.set()
+    wanted = {"handle": pending.json()["handle"]}
+
+    async def is_stored():
+        return (await bridge.http.post("/v1/replies", json=wanted)).json().get("messages")
+
+    await until(is_stored)
+    path, headers, body = request(face, "assistant", "")
+    if face == "rest":
+        path, body = "/v1/replies", wanted
+    else:
+        headers["Mcp-Name"] = "get_reply"
+        body["params"] |= {"name": "get_reply", "arguments": wanted}
+    data = on_the_wire(path, headers, body)
+    async with AsyncExitStack() as stack:
+        fetches = [read_slowly(stack, bridge, data) for _ in range(READERS)]
+        outcomes = Counter(await asyncio.gather(*fetches))
+    return f"slow readers of one stored reply over {face}", outcomes, {"answered", "refused"}
+
+
+async def strangers(names, bridge, model, limits):
+    """They have no key and read nothing. Meanwhile, a caller with a key takes turns."""
+    loop, outcomes = asyncio.get_running_loop(), Counter()
+    model.gate.set()
+
+    async def pour(raw, first, then):
+        more = then and then * (64 * 1024 // len(then))
+        with suppress(ConnectionError, TimeoutError):
+            async with asyncio.timeout(STRANGER_SECONDS):
+                await loop.sock_sendall(raw, first)
+                while more:
+                    await loop.sock_sendall(raw, more)
+                    await asyncio.sleep(0)
+
+    async with AsyncExitStack() as stack:
+        raws = [await connect(stack, bridge) for _ in range(STRANGERS)]
+        pouring = asyncio.gather(
+            *(pour(raw, *ENDLESS[name]) for raw, name in zip(raws, itertools.cycle(names)))
+        )
+        while not (outcomes and pouring.done()):
+            text = (await bridge.send(key=KEY)).text
+            outcomes["answered" if text == answer(0) else text] += 1
+        await pouring
+    return f"{STRANGERS} callers without a key send {', '.join(names)}", outcomes, {"answered"}
+
+
+async def measure(folder, config, flood, *, converts=False):
+    limits, stop = ServerSettings(**config["server"]), threading.Event()
     async with (
         held_model() as model,
-        in_subprocess(write_config(folder, {"server": server}, model.provider)) as bridge,
+        in_subprocess(write_config(folder, config, model.provider)) as bridge,
     ):
+
+        async def has_recovered():
+            response = await bridge.http.get("/v1/agents", headers=bearer(KEY))
+            return response.is_success
+
         probing = asyncio.create_task(asyncio.to_thread(probe, bridge.url, stop))
         try:
-            size, outcomes = await flood(bridge, model, limits, face, kind)
+            title, outcomes, expected = await flood(bridge, model, limits)
         finally:
             stop.set()
         slowest = max(await probing)
         status = await asyncio.to_thread(Path(f"/proc/{bridge.process.pid}/status").read_text)
-        assert (await bridge.send()).text == answer(0)
+        await until(has_recovered)
+        assert (await bridge.send(key=KEY)).text == answer(0)
     peak = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024
+    most = ceiling(limits, converts=converts)
     print(
-        f"{kind.__name__} of {size / MIB:.1f} MiB over {face}: peak {peak // MIB} MiB, "
+        f"{title}: peak {peak // MIB} MiB of {most // MIB}, "
         f"slowest probe {slowest:.2f} s, {dict(outcomes)}",
         flush=True,
     )
-    bounded = peak < ceiling(limits, converts=kind is pixels) and slowest < PROBE_SECONDS
-    return bounded and outcomes.keys() == {"answered", "refused"}
+    return (
+        None if peak < most and slowest < PROBE_SECONDS and outcomes.keys() == expected else title
+    )
 
 
 async def drill(folder, short):
-    kinds = (text, emoji, history, values, photos, pixels, small)
-    floods = [(face, kind) for kind in kinds for face in ("rest", "mcp", "mcp-legacy")]
-    floods, server = ([("mcp", emoji)], SHORT_LIMITS) if short else (floods, {})
-    failed = [each for each in floods if not await measure(folder, server, *each)]
-    assert not failed
+    faces = ("mcp",) if short else ("rest", "mcp", "mcp-legacy")
+    kinds = (emoji,) if short else (text, emoji, history, values, photos, pixels, small)
+    usual, tight = {"server": SHORT_LIMITS if short else {}}, {"server": TIGHT_LIMITS}
+    waiting = {"server": {**TIGHT_LIMITS, "max_wait": 0.5}}
+    keyed = {**tight, "auth": {"keys": {"drill": {"key": KEY}}}}
+    failed = [
+        await measure(folder, usual, partial(large_requests, face, kind), converts=kind is pixels)
+        for kind in kinds
+        for face in faces
+    ]
+    for face in faces if short else (*faces, "rest-stream"):
+        failed.append(await measure(folder, tight, partial(slow_readers, face)))
+    for face in faces:
+        failed.append(await measure(folder, waiting, partial(stored_reply, face)))
+    for names in [list(ENDLESS)] if short else [[name] for name in ENDLESS]:
+        failed.append(await measure(folder, keyed, partial(strangers, names)))
+    assert not any(failed), list(filter(None, failed))

@@ -1,7 +1,6 @@
 """Nothing that a caller sends, or leaves unread, grows without a limit."""
 
 import asyncio
-import json
 import socket
 import tracemalloc
 from contextlib import suppress
@@ -11,6 +10,7 @@ import pytest
 from tests.drills.load import request
 from tests.support.faces import FACES
 from tests.support.models import Call, Hang, Say
+from tests.support.raw import on_the_wire
 from tests.support.waiting import until
 
 MIB = 2**20
@@ -19,12 +19,6 @@ SMALL = {"max_request_bytes": 8 * MIB, "max_buffered_bytes": 8 * MIB}
 LONG = "x" * 12 * MIB  # more than the system's own buffers take
 CHUNKED = b"POST /v1/agents/assistant/messages HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
 LIVE = b"GET /live HTTP/1.1\r\n\r\n"
-
-
-def on_the_wire(path, headers, body):
-    data = json.dumps(body)
-    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    return f"POST {path} HTTP/1.1\r\n{lines}Content-Length: {len(data)}\r\n\r\n{data}".encode()
 
 
 @pytest.fixture
