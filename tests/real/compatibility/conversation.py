@@ -54,7 +54,7 @@ def assert_whole(request, *last_words, words=WORDS, images=(EARLIER, ATTACHED, D
     for each in (*words, *last_words):
         _, found, rest = rest.partition(each)
         assert found, f"{each!r} is missing or out of order in:\n{request.text}"
-    assert request.images == list(images)
+    assert request.images == list(images), "an image is missing, changed or out of order"
 
 
 def payments(*bridges):
