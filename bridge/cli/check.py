@@ -7,7 +7,6 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, NamedTuple
 
 from cyclopts import Parameter, validators
@@ -23,6 +22,7 @@ from bridge.core.dependency import Dependency
 from bridge.core.text import redact
 from bridge.providers.embedded.model import CALLS_NO_TOOLS
 from bridge.server.sockets import StartError, check_servable
+from bridge.telemetry.logs import logs_held
 
 KINDS = {"model": "model", "mcp_server": "tool server", "remote_agent": "remote agent"}
 NOT_DOWNLOADED = "it is not on this machine yet. Its first use downloads it: 700 MB for the default"
@@ -49,8 +49,13 @@ def check(
         probe: Also try every model, tool server and remote agent. Spends no tokens.
         timeout: Seconds that --probe waits for them.
     """
-    with _warnings_printed():
-        catalog = quiet_catalog(Source(config, model))
+    logging.getLogger("bridge").setLevel(logging.WARNING)
+    with logs_held() as warnings:  # of the file, and of the functions, hooks and skills it names
+        try:
+            catalog = quiet_catalog(Source(config, model))
+        finally:
+            for record in warnings:
+                print(f"warning: {one_line(redact(record.getMessage()))}", file=sys.stderr)
     settings = catalog.settings
     try:
         check_servable(settings, host=settings.server.host, workers=1)
@@ -69,25 +74,6 @@ def check(
     ]
     _print_table([*rows, *strays, *_unused(settings, rows)])
     return BAD_USAGE if strays else FAILED if any(row.status == "FAILED" for row in rows) else 0
-
-
-@contextmanager
-def _warnings_printed() -> Iterator[None]:
-    """Those of the file, and of the functions, hooks and skills that it names."""
-    logger, printer = logging.getLogger("bridge"), _Printer(logging.WARNING)
-    logger.setLevel(logging.WARNING)
-    logger.addHandler(printer)
-    logger.propagate = False  # a user's module may set up logging, which would print them again
-    try:
-        yield
-    finally:
-        logger.propagate = True
-        logger.removeHandler(printer)
-
-
-class _Printer(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(f"warning: {one_line(redact(record.getMessage()))}", file=sys.stderr)
 
 
 async def _probe_all(catalog: Catalog, seconds: float) -> list[Row]:

@@ -17,6 +17,7 @@ from bridge.server import process
 from bridge.server.sockets import StartError, bind, check_servable, url_of
 from bridge.server.workers import Supervisor
 from bridge.telemetry import configure_logging
+from bridge.telemetry.logs import logs_held
 
 
 def serve(
@@ -39,11 +40,11 @@ def serve(
         stdio: Speak MCP on stdin and stdout, and bind no port.
     """
     source = Source(config, model, frozenset(agent) if agent else None)
-    with redirect_stdout(sys.stderr):  # a tool's file may print as it loads
+    with redirect_stdout(sys.stderr), logs_held() as held:  # a tool's file may print as it loads
         catalog = source.catalog()
     # Should the file go missing, a reload must not fall back to the packaged default.
     source = replace(source, path=catalog.settings.path)
-    configure_logging(catalog.settings.logging)
+    configure_logging(catalog.settings.logging, held)
     try:
         if not stdio:
             _serve_http(source, catalog, host, port, workers)

@@ -9,7 +9,7 @@ MIN_SECRET_CHARS = 6
 
 # Process-wide and never forgotten: a key that a reload retires may still be valid somewhere.
 _secrets: list[str] = []
-_sent_by_caller: ContextVar[Callable[[], object]] = ContextVar("sent_by_caller")
+_sent_by_caller: ContextVar[list[Callable[[], object]]] = ContextVar("sent_by_caller")
 
 
 def remember_secrets(secrets: Iterable[str]) -> None:
@@ -28,16 +28,18 @@ def redact(text: str, *also: str | None) -> str:
 @contextmanager
 def answering(sent: Callable[[], object]) -> Iterator[None]:
     """Around a turn. `sent` gives what its caller sent, and is called only if a secret shows."""
-    before = _sent_by_caller.set(sent)
+    held = [sent]
+    before = _sent_by_caller.set(held)
     try:
         yield
     finally:
+        held.clear()  # a connection that the turn opened keeps a copy of its context
         _sent_by_caller.reset(before)
 
 
 def redact_for_caller(text: str, *also: str | None) -> str:
     """As `redact`, but what the caller sent stays: a guess that came back hidden would be right."""
-    sent = _sent_by_caller.get(str)
+    sent = next(iter(_sent_by_caller.get(())), str)
     for secret in (*also, *_secrets):
         found = secret and len(secret) >= MIN_SECRET_CHARS and secret in text
         if secret and found and repr(secret)[1:-1] not in repr(sent()):

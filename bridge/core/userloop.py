@@ -7,6 +7,7 @@ and locks that the code keeps between calls are bound to it.
 
 import asyncio
 import atexit
+import contextvars
 import os
 import threading
 from collections.abc import Callable, Coroutine
@@ -31,20 +32,41 @@ def start(work: Callable[[], Coroutine[Any, Any, T]]) -> tuple[Future[T], Callab
     """
     with _starting:
         user_loop = _user_loop(os.getpid())  # a forked process has lost the thread
+        user_loop.run()
     ended: Future[T] = Future()
     user_loop.loop.call_soon_threadsafe(user_loop.begin, work, ended)
     return ended, partial(user_loop.loop.call_soon_threadsafe, user_loop.cancel, ended)
+
+
+def before_start(work: Callable[[], T]) -> T:
+    """`work()`, in the loop's thread if the loop has yet to run. Blocks.
+
+    For imports: what they open, such as a sqlite3 connection, may serve only that thread.
+    """
+    done: Future[T] = Future()
+    with _starting:
+        user_loop = _user_loop(os.getpid())
+        if waiting := not user_loop.runs:
+            user_loop.first.put((done, partial(contextvars.copy_context().run, work)))
+    return done.result() if waiting else work()
 
 
 class _UserLoop:
     def __init__(self, pid: int) -> None:
         self.loop = asyncio.new_event_loop()
         self.loop.set_default_executor(_DaemonPool())
+        self.runs = False
+        self.first: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._pid = pid
         # A task that nothing holds is collected, and one that catches `GeneratorExit` then spins.
         self._tasks: dict[Future[Any], asyncio.Task[Any]] = {}
         threading.Thread(target=self._run, name="user code", daemon=True).start()
         atexit.register(self._at_exit)
+
+    def run(self) -> None:
+        if not self.runs:
+            self.runs = True
+            self.first.put(None)
 
     def begin(self, work: Callable[[], Coroutine[Any, Any, T]], ended: Future[T]) -> None:
         def end(task: asyncio.Task[T]) -> None:
@@ -63,13 +85,16 @@ class _UserLoop:
 
     def _run(self) -> None:
         asyncio.set_event_loop(self.loop)
+        for job in iter(self.first.get, None):
+            _do(*job)
+        asyncio.set_event_loop(self.loop)  # an import that called `asyncio.run` has unset it
         while True:
             # The task that raised it has it as its result, and whoever awaits that task is told.
             with suppress(SystemExit, KeyboardInterrupt):
                 self.loop.run_forever()
 
     def _at_exit(self) -> None:
-        if self._pid == os.getpid():
+        if self._pid == os.getpid() and self.runs:
             with suppress(TimeoutError):
                 asyncio.run_coroutine_threadsafe(_cancel_others(), self.loop).result(STOP_SECONDS)
 

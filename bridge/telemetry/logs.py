@@ -7,6 +7,8 @@ import os
 import select
 import stat
 import sys
+from collections.abc import Iterable, Iterator
+from logging.handlers import BufferingHandler
 
 from bridge.config import LoggingSettings
 from bridge.telemetry.log_format import LineFormatter
@@ -18,7 +20,20 @@ _STDERR = 2
 _SELF_CONFIGURED = ("fastmcp", "uvicorn", "uvicorn.error", "uvicorn.access")
 
 
-def configure_logging(settings: LoggingSettings) -> None:
+@contextlib.contextmanager
+def logs_held() -> Iterator[list[logging.LogRecord]]:
+    """Gathers what is logged while the file that says how to log is still being read."""
+    logger, holder = logging.getLogger("bridge"), BufferingHandler(sys.maxsize)
+    logger.addHandler(holder)
+    logger.propagate = False  # a user's module may set up logging, which would print them too
+    try:
+        yield holder.buffer
+    finally:
+        logger.propagate = True
+        logger.removeHandler(holder)
+
+
+def configure_logging(settings: LoggingSettings, held: Iterable[logging.LogRecord] = ()) -> None:
     """May be called again, after a reload."""
     level = logging.getLevelNamesMapping()[settings.level.upper()]
     terminal = sys.stderr is not None and sys.stderr.isatty()
@@ -38,6 +53,9 @@ def configure_logging(settings: LoggingSettings) -> None:
         logger.handlers.clear()
         logger.propagate = True
         logger.setLevel(logging.NOTSET)
+    for record in held:
+        if record.levelno >= level:
+            _handler.handle(record)
 
 
 def flush_logs() -> None:

@@ -1,15 +1,18 @@
 """The user's own Python, named as `file.py:name` or `module:name`."""
 
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from bridge.config import Settings
 from bridge.config.problems import suggest
+from bridge.core import userloop
 from bridge.tools.loading import Files, Unusable, reading_into
 from bridge.tools.modules import Modules
 
@@ -59,7 +62,7 @@ class Code:
         if place not in self._outcomes:
             self.importing = place
             try:
-                self._outcomes[place] = self.modules.load(place)
+                self._outcomes[place] = self._import(place)
             except (Exception, SystemExit) as error:
                 self._outcomes[place] = Unusable(self._explain(error, place))
             self.importing = None
@@ -75,6 +78,12 @@ class Code:
             named = (_file_of(each, folder) for each in (*agent.functions, *agent.hooks))
             paths.update(filter(None, named))
         return sorted(paths)
+
+    def _import(self, place: Path | str) -> ModuleType:
+        # Not a reload's, which may hang, nor a library's, whose host may hold an import lock.
+        first = self.modules.published and threading.current_thread() is threading.main_thread()
+        load = partial(self.modules.load, place)
+        return userloop.before_start(load) if first else load()
 
     def _explain(self, error: BaseException, place: Path | str) -> str:
         frames = traceback.extract_tb(error.__traceback__)

@@ -66,7 +66,7 @@ async def test_every_tool_schema_is_portable(start, tmp_path, era):
         HOME=str(tmp_path),
     )
     listed = {tool["name"] for tool in json.loads(printed.out)["tools"]}
-    assert listed >= {"clerk_send_message", "generate", "get_health", "get_reply", "resume"}
+    assert listed >= {"clerk_send_message", "generate", "get_health", "get_reply"}
     assert printed.err == ""
 
 

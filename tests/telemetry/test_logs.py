@@ -130,3 +130,10 @@ async def test_a_pipe_that_nobody_reads_stops_nothing():
     _, logged = await process.communicate(b"\n")
     numbers = [int(json.loads(line)["message"].split()[0]) for line in logged.splitlines()]
     assert numbers == list(range(1000))
+
+
+async def test_a_warning_about_the_file_is_a_line_of_the_log(spawn):
+    bridge = await spawn({"auth": {"keys": {"team": {"key": "short"}}}})
+
+    (line,) = [each for each in bridge.log().splitlines() if "may be guessed" in each]
+    assert json.loads(line)["level"] == "warning"

@@ -262,3 +262,18 @@ async def test_an_unknown_name_is_compared_with_few_tools(start, model, monkeypa
     for told in await use_all(bridge, model, *map(Call, slips)):
         assert f"Tools include: {names[77]}," in told.text
     assert 0 < len(compared) <= 100 * len(slips)
+
+
+async def test_an_async_function_may_use_what_its_import_opened(spawn, model):
+    code = (
+        "import asyncio, sqlite3\n"
+        "asyncio.run(asyncio.sleep(0))\n"
+        "db = sqlite3.connect(':memory:')\n"
+        "async def count():\n"
+        "    return db.execute('select 41 + 1').fetchone()[0]\n"
+    )
+    agents = {"assistant": {"functions": ["tools.py:count"]}}
+    bridge = await spawn({"agents": agents}, files={"tools.py": code})
+    model.script(Call("count", {}), "Done.")
+
+    assert (await bridge.send(transcript=True)).turn["messages"][2]["content"] == "42"
