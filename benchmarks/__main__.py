@@ -7,7 +7,7 @@ from benchmarks.cost import compare, scaling
 from benchmarks.crowd import crowd
 from benchmarks.model import InstantModel
 from benchmarks.start import start
-from bridge.server.process import run
+from bridge.serve.process import run
 
 PARTS = {part.__name__: part for part in (compare, scaling, crowd, start)}
 

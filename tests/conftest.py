@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from bridge.server.process import allow_many_sockets
+from bridge.serve.process import allow_many_sockets
 from tests.support.bridge import in_process, in_subprocess, write_config
 from tests.support.models import ScriptedModel
 

@@ -11,7 +11,7 @@ from bridge.config import Settings
 from bridge.core.dependency import Dependency
 from bridge.core.run import finish_clean_ups
 from bridge.core.seal import Sealer
-from bridge.providers.chains import Models
+from bridge.models.chains import Models
 from bridge.tools import Code, ToolServers
 
 __all__ = ["Catalog", "Entry"]

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 
+from bridge.agents import build_remote
+from bridge.agents.persona import Persona, PersonaAgent
 from bridge.catalog.entry import Entry
 from bridge.config import AgentSettings, ConfigError, Settings
-from bridge.core.answers.persona import Persona, PersonaAgent
-from bridge.core.answers.structured import SchemaForm, Structured
 from bridge.core.compaction import Compactor
 from bridge.core.loop import LoopAgent
 from bridge.core.model import Model
 from bridge.core.run import Limits
-from bridge.core.schema import Schema
 from bridge.core.seal import Sealer
 from bridge.core.slots import Slotted
 from bridge.core.turn import Agent, Tier
-from bridge.providers.chains import Models
-from bridge.remote import build_remote
+from bridge.models.chains import Models
+from bridge.models.structured import Structured
+from bridge.schema import Schema
+from bridge.schema.form import SchemaForm
 from bridge.tools import Toolbox, ToolServers, load_hooks
 
 TIERS: Sequence[Tier] = ("light", "medium", "heavy")

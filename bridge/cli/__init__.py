@@ -24,7 +24,7 @@ PIPE_CLOSED = 141  # as a shell reports SIGPIPE
 
 
 class UsageError(Exception):
-    """The command cannot be run as it was given. The text says how to mend it."""
+    """The command cannot be run as it was given. The text says how to fix it."""
 
 
 def main() -> None:

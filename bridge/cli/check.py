@@ -20,8 +20,8 @@ from bridge.cli.terminal import one_line
 from bridge.config import ConfigError, Settings
 from bridge.core.dependency import Dependency
 from bridge.core.text import redact
-from bridge.providers.embedded.model import CALLS_NO_TOOLS
-from bridge.server.sockets import StartError, check_servable
+from bridge.models.embedded.model import CALLS_NO_TOOLS
+from bridge.serve.sockets import StartError, check_servable
 from bridge.telemetry.logs import logs_held
 
 KINDS = {"model": "model", "mcp_server": "tool server", "remote_agent": "remote agent"}

@@ -11,8 +11,8 @@ from pathlib import Path
 from bridge.cli import UsageError
 from bridge.cli.terminal import note
 from bridge.config.values import resolve
-from bridge.core.images import MAX_IMAGE_BYTES
 from bridge.core.messages import Json
+from bridge.inputs.images import MAX_IMAGE_BYTES
 
 MAX_STDIN_BYTES = 16 * 2**20
 PATIENCE_SECONDS = 3.0

@@ -13,9 +13,9 @@ from bridge.catalog import Catalog
 from bridge.catalog.source import Source
 from bridge.cli import BAD_USAGE
 from bridge.cli.options import Config, Flag, Model
-from bridge.server import process
-from bridge.server.sockets import StartError, bind, check_servable, url_of
-from bridge.server.workers import Supervisor
+from bridge.serve import process
+from bridge.serve.sockets import StartError, bind, check_servable, url_of
+from bridge.serve.workers import Supervisor
 from bridge.telemetry import configure_logging
 from bridge.telemetry.logs import logs_held
 

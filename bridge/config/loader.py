@@ -19,7 +19,7 @@ from bridge.config.model_checks import check_models
 from bridge.config.problems import ConfigError, Problem
 from bridge.config.reading import Reading
 from bridge.config.secrets import hide, secrets_in
-from bridge.config.settings import Origin, Settings
+from bridge.config.settings import Provenance, Settings
 from bridge.config.validation import validate
 from bridge.config.values import resolve
 from bridge.config.variables import Variables
@@ -29,14 +29,14 @@ PACKAGED = Path(__file__).with_name("agents.yaml")
 
 
 @dataclass
-class _Origin(Origin):
+class _Provenance(Provenance):
     secrets: list[str | None] = field(default_factory=list, repr=False)
 
 
 def hide_secrets(settings: Settings) -> None:
     """Keep them out of this process's errors and logs. `load` does so for its own process."""
     origin = settings._origin
-    hide([*(origin.secrets if isinstance(origin, _Origin) else ()), *secrets_in(settings)])
+    hide([*(origin.secrets if isinstance(origin, _Provenance) else ()), *secrets_in(settings)])
 
 
 def starter() -> str:
@@ -50,7 +50,7 @@ def load(
     """`model` stands in for `default_model`. Raises `ConfigError`, which lists every problem."""
     environ = os.environ if environ is None else environ
     reading = Reading(_find(path, environ))
-    origin = reading.origin = _Origin(reading.origin.path)
+    origin = reading.origin = _Provenance(reading.origin.path)
     data = _read_document(reading)
     variables = Variables(reading, environ)
     reading.origin.environ = variables.environ
@@ -139,7 +139,7 @@ def _check_schemas(settings: Settings, reading: Reading) -> None:
     for name, agent in settings.agents.items():
         if agent.output_schema is not None:
             # Imported late, since jsonschema is slow to import and most files have no schema.
-            from bridge.core.schema import Schema
+            from bridge.schema import Schema
 
             try:
                 Schema(agent.output_schema, trusted=True)

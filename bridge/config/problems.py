@@ -1,4 +1,4 @@
-"""What is wrong with an agents.yaml, where it is, and how to mend it."""
+"""What is wrong with an agents.yaml, where it is, and how to fix it."""
 
 import difflib
 from collections.abc import Iterable

@@ -5,13 +5,13 @@ from typing import Any
 
 from bridge.config.files import Unreadable, read_text
 from bridge.config.problems import MAX_PROBLEMS_SHOWN, KeyPath, Problem
-from bridge.config.settings import Origin
+from bridge.config.settings import Provenance
 from bridge.config.values import resolve
 
 
 class Reading:
     def __init__(self, path: Path) -> None:
-        self.origin = Origin(path)
+        self.origin = Provenance(path)
         self.folder = path.parent
         self.data: dict[str, Any] = {}  # as written, with variables and files filled in
         self.problems: list[Problem] = []

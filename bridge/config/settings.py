@@ -27,7 +27,7 @@ from bridge.config.values import Line, Section, lowered
 
 
 @dataclass
-class Origin:
+class Provenance:
     """What loading learns beside the values."""
 
     path: Path
@@ -99,7 +99,9 @@ class Settings(Section):
     logging: LoggingSettings = Field(default=LoggingSettings(), description="Logs.")
     traces: TraceSettings = Field(default=TraceSettings(), description="Trace files.")
 
-    _origin: Origin = PrivateAttr(default_factory=lambda: Origin(Path.cwd() / "agents.yaml"))
+    _origin: Provenance = PrivateAttr(
+        default_factory=lambda: Provenance(Path.cwd() / "agents.yaml")
+    )
 
     @property
     def path(self) -> Path:

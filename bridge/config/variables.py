@@ -128,7 +128,7 @@ class Variables:
             line = entry.original.line + written.removesuffix(written.lstrip()).count("\n")
             try:
                 if entry.error:
-                    raise Unreadable("is not NAME=value. Mend the line, or start it with #")
+                    raise Unreadable("is not NAME=value. Fix the line, or start it with #")
                 if entry.key and entry.value is not None:
                     literal = written.partition("=")[2].lstrip().startswith("'")
                     self._dotenv[entry.key] = entry.value if literal else self._fill(entry.value)

@@ -1,13 +1,14 @@
 """Running a model's tool calls. Whatever happens, each call gets exactly one result."""
 
 import asyncio
+import difflib
 import logging
 import time
+from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 
 from bridge.core.errors import BridgeError
 from bridge.core.events import ToolFinished, ToolStarted
-from bridge.core.lookalikes import Lookalikes
 from bridge.core.messages import Message, ToolCall, ToolResult
 from bridge.core.run import Run
 from bridge.core.text import clip, encodable, for_caller, redact_for_caller
@@ -18,6 +19,10 @@ MAX_CALLS_PER_STEP = 64
 MAX_FAILURE_CHARS = 2000
 
 log = logging.getLogger(__name__)
+
+MAX_SHOWN = 10
+# Comparing two names is slow, so only this many are compared from each of two orders.
+NEIGHBOURS = 20
 
 
 class NotRun(Exception):
@@ -98,7 +103,7 @@ async def _permitted(call: ToolCall, tools: Toolset, approved: bool | None, run:
         choices = f"Tools include: {', '.join(likely)}." if likely else "Answer without tools."
         raise NotRun("invalid", f"There is no tool named {name!r}. {choices}")
     if fault := await _fault(call, tool, run):
-        raise NotRun("invalid", f"Not run: {fault}. Mend the arguments and call it again.")
+        raise NotRun("invalid", f"Not run: {fault}. Fix the arguments and call it again.")
     if approved is False:
         # `ask` in a pipe, and some MCP clients, say no without asking anyone.
         who = "the user refused this call, or their client did so for them"
@@ -143,3 +148,21 @@ def _clipped(output: ToolOutput, limit: int) -> str:
     if len(text) > limit:
         text = f"{text[:limit]}\n[Clipped: the first {limit:,} of {len(text):,} characters.]"
     return encodable(text)
+
+
+class Lookalikes:
+    """A slip leaves a name's start or its end whole, so it sorts near the right one by either."""
+
+    def __init__(self, tools: Toolset) -> None:
+        self._by_start = sorted(tools.by_name)
+        self._by_end = sorted(name[::-1] for name in tools.by_name)
+
+    def of(self, name: str) -> list[str]:
+        near = {*_around(name, self._by_start)}
+        near.update(each[::-1] for each in _around(name[::-1], self._by_end))
+        return difflib.get_close_matches(name, near, n=MAX_SHOWN, cutoff=0)
+
+
+def _around(name: str, names: list[str]) -> list[str]:
+    start = max(min(bisect(names, name) - NEIGHBOURS // 2, len(names) - NEIGHBOURS), 0)
+    return names[start : start + NEIGHBOURS]

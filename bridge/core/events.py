@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, ToolCall, ToolResult
+from bridge.core.result import Usage
 from bridge.core.turn import Result
-from bridge.core.usage import Usage
 
 
 class Event:

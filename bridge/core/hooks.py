@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 from bridge.core.errors import BridgeError
 from bridge.core.events import Note
 from bridge.core.messages import Message, Opaque, Part, ToolCall, ToolResult
+from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.text import clip, encodable
 from bridge.core.tool import Toolset
 from bridge.core.turn import Transcript
-from bridge.core.usage import Usage
 from bridge.core.usercode import CodeFailed, UserCode
 
 T = TypeVar("T")
@@ -89,7 +89,7 @@ class Hook:
             methods = await self.call("__init__", self._kind, _methods, self._is_async, run)
         except CodeFailed as error:
             raise BridgeError(
-                "internal", f"hook {self.name} could not be created: {error}. Mend the hook"
+                "internal", f"hook {self.name} could not be created: {error}. Fix the hook"
             ) from None
         return _Instance(self, methods, _Copies())
 

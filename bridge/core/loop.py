@@ -7,17 +7,21 @@ from bridge.core.calls import awaiting_approval, run_calls, with_unique_ids
 from bridge.core.compaction import Compactor
 from bridge.core.events import StepStarted
 from bridge.core.hooks import Hook, Hooks
-from bridge.core.messages import Message, ToolCall, assistant, user
-from bridge.core.model import Completion, Model, Request
+from bridge.core.messages import Message, ToolCall, ToolResult, assistant, user
+from bridge.core.model import Completion, Model, ModelRequest
 from bridge.core.run import Run
 from bridge.core.tool import NO_TOOLS, Toolset, ToolSupply
 from bridge.core.turn import Form, Reply, StopReason, Tier, Transcript, Turn
-from bridge.core.watchdog import Watchdog
 
 NOTE = "[A note from the system, not from the user] "
 LAST_STEP = (
     "No more tool calls are possible. Answer with what you have, and say what is left undone."
 )
+
+# The share of a turn's time that is kept for its last answer.
+TIME_RESERVE = 0.1
+# A timer can fire this much early, yet a call that is cut at the reserve leads to the last step.
+TIMER_SLACK = 0.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +81,7 @@ class Loop:
         transcript.steps += 1
         self.run.emit(StepStarted(transcript.steps))
         self.tell(await self.hooks.before_step() + ([LAST_STEP] if last else []))
-        request = Request(
+        request = ModelRequest(
             self.instructions,
             transcript.history,
             transcript.messages,
@@ -117,3 +121,29 @@ class Loop:
         transcript.messages = [question, *steps, *([assistant(text)] if text else [])]
         whole = text if completion.output else transcript.kept_text + text
         return Reply(whole, completion.model, transcript, reason, completion.output)
+
+
+class Watchdog:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        run.reserve = run.seconds_left * TIME_RESERVE
+        self._last_round: object = None
+        self._repeats = 0
+
+    def saw(self, calls: Sequence[ToolCall], results: Sequence[ToolResult]) -> None:
+        this_round = [
+            (call.name, call.input, result.text, result.images)
+            for call, result in zip(calls, results, strict=True)
+        ]
+        self._repeats = self._repeats + 1 if this_round == self._last_round else 1
+        self._last_round = this_round
+
+    def limit_reached(self, steps: int) -> StopReason | None:
+        limits = self._run.limits
+        if self._repeats >= limits.repeat_rounds:
+            return "loop"
+        if steps >= limits.max_steps:
+            return "max_steps"
+        if self._run.over_budget or self._run.seconds_left < self._run.reserve + TIMER_SLACK:
+            return "budget"
+        return None

@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 Json = dict[str, Any]
 Role = Literal["user", "assistant", "tool"]
 
+SIGNED = "signed"
+
 
 class Image(NamedTuple):
     """A JPEG, PNG, GIF or WebP that providers take. `data` is standard base64, as they send it."""
@@ -74,3 +76,16 @@ def user(*parts: str | Image) -> Message:
 
 def assistant(*parts: str | ToolCall | Opaque) -> Message:
     return Message("assistant", parts)
+
+
+def signed(maker: str, reasoning: Any) -> Opaque:
+    return Opaque(maker, {SIGNED: reasoning})
+
+
+def is_signed(part: Part) -> bool:
+    return isinstance(part, Opaque) and isinstance(part.data, dict) and SIGNED in part.data
+
+
+def unsigned(message: Message) -> Message:
+    """The message as it can be sent once an earlier one has changed."""
+    return Message(message.role, tuple(part for part in message.parts if not is_signed(part)))

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from bridge.core.messages import Message
+from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.tool import NO_TOOLS, Toolset
 from bridge.core.turn import Form, Output
-from bridge.core.usage import Usage
 
 # "pause": the provider interrupted a long answer, and goes on when it is sent back.
 Finish = Literal["end", "max_tokens", "refusal", "pause"]
@@ -23,7 +23,7 @@ class ModelInfo:
 
 
 @dataclass(slots=True)
-class Request:
+class ModelRequest:
     instructions: str
     history: Sequence[Message]  # from before this turn
     messages: Sequence[Message]  # this turn's; only ever appended to, as signed reasoning demands
@@ -40,11 +40,11 @@ class Completion:
     finish: Finish = "end"
     usage: Usage = field(default_factory=Usage)
     first_token_seconds: float | None = None
-    output: Output | None = None  # the answer, read by `Request.form`
+    output: Output | None = None  # the answer, read by `ModelRequest.form`
 
 
 class Model(Protocol):
     @property
     def info(self) -> ModelInfo: ...
 
-    async def complete(self, request: Request, run: Run) -> Completion: ...
+    async def complete(self, request: ModelRequest, run: Run) -> Completion: ...

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
 from bridge.core.events import Event, Warned
+from bridge.core.result import Usage
 from bridge.core.text import for_caller
-from bridge.core.usage import Usage
 
 MAX_WARNINGS = 50
 MAX_WARNING_CHARS = 400
@@ -95,7 +95,7 @@ class Run:
             listener(self, event)
 
     def warn(self, text: str) -> None:
-        """Tell the caller of something that was left out or mended. A repeat is dropped."""
+        """Tell the caller of something that was left out or fixed. A repeat is dropped."""
         if len(self.warnings) > MAX_WARNINGS:
             return
         if self.parent:

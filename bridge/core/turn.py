@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from bridge.core.messages import Json, Message, ToolCall
-from bridge.core.usage import Usage
+from bridge.core.result import Usage
 
 if TYPE_CHECKING:
     from bridge.core.run import Run
@@ -33,7 +33,7 @@ class Output(NamedTuple):
 
 
 class Mismatch(Exception):
-    """An answer lacks the form that was asked for. The text tells the model what to mend."""
+    """An answer lacks the form that was asked for. The text tells the model what to fix."""
 
 
 class Form(Protocol):
@@ -88,7 +88,7 @@ class Reply:
 
 @dataclass(slots=True)
 class Result:
-    """A reply as callers see it. Every face shows the same `fields`."""
+    """A reply as callers see it. Every API shows the same `fields`."""
 
     text: str
     output: Output | None = None

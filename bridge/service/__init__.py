@@ -1,4 +1,4 @@
-"""The one way in. Faces translate a request, call the service, and translate its result."""
+"""The one way in. APIs translate a request, call the service, and translate its result."""
 
 import asyncio
 import difflib
@@ -14,13 +14,13 @@ from bridge.core.messages import Json
 from bridge.core.run import Caller
 from bridge.core.text import clip
 from bridge.core.turn import Result
-from bridge.intake import read_arguments
+from bridge.inputs import read_arguments
 from bridge.service.admission import Admission
-from bridge.service.call import Call
-from bridge.service.long.approvals import Approvals
-from bridge.service.long.paused import Carried
-from bridge.service.long.shared import needs_shared_store, open_shared
+from bridge.service.approvals import Approvals
 from bridge.service.long.turns import LongTurns
+from bridge.service.paused import Carried
+from bridge.service.requests import Call
+from bridge.service.store.redis import needs_shared_store, open_redis
 from bridge.service.turns import Read, Turns
 from bridge.telemetry import Telemetry
 
@@ -34,13 +34,13 @@ class Service:
         self.catalog = catalog
         self.stdio = stdio
         self.draining = False
-        self._shared = open_shared(catalog.settings)
+        self._redis = open_redis(catalog.settings)
         self.telemetry = Telemetry(catalog.settings)
-        self._admission = Admission(catalog.settings.server, self.telemetry.metrics, self._shared)
-        self._approvals = approvals = Approvals(self._shared)
+        self._admission = Admission(catalog.settings.server, self.telemetry.metrics, self._redis)
+        self._approvals = approvals = Approvals(self._redis)
         self._turns = Turns(self._admission, approvals, self.telemetry)
         self.long = LongTurns(
-            self._turns, approvals, self._shared, lambda: self.catalog, self.agent, stdio=stdio
+            self._turns, approvals, self._redis, lambda: self.catalog, self.agent, stdio=stdio
         )
         self._retiring: set[asyncio.Task[None]] = set()
         self._warm = False
@@ -53,8 +53,8 @@ class Service:
         self.abort()
         await self.settle()
         await self._approvals.close()
-        if self._shared:
-            await self._shared.close()
+        if self._redis:
+            await self._redis.close()
         await asyncio.gather(self.catalog.close(), *self._retiring)
         await asyncio.to_thread(self.telemetry.close)
 

@@ -14,7 +14,7 @@ from bridge.catalog import Entry
 from bridge.config import ServerSettings
 from bridge.core.errors import BridgeError, Code
 from bridge.core.run import Caller
-from bridge.service.long.shared import Shared
+from bridge.service.store.redis import RedisStore
 from bridge.telemetry import Metrics
 
 if TYPE_CHECKING:
@@ -36,10 +36,12 @@ class _Waiter:
 class Admission:
     """Only top-level turns come here: a sub-agent that queued could deadlock its parent."""
 
-    def __init__(self, settings: ServerSettings, metrics: Metrics, shared: Shared | None) -> None:
+    def __init__(
+        self, settings: ServerSettings, metrics: Metrics, redis: RedisStore | None
+    ) -> None:
         self._settings = settings
         self._metrics = metrics
-        self._shared = shared
+        self._redis = redis
         self._rates: Rates | None = None
         self._running = 0
         self._by_agent: Counter[str] = Counter()
@@ -81,7 +83,7 @@ class Admission:
         if self._rates is None:
             from bridge.service.rates import Rates  # slow to import, and most bridges set no rate
 
-            self._rates = Rates(self._shared)
+            self._rates = Rates(self._redis)
         if (wait := await self._rates.seconds_to_wait(caller, rate)) is not None:
             wait = round(max(wait, 0.1), 1)
             raise self._refusal("rate_limited", f"over {rate}. Try again in {wait:g} s", wait)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from bridge.catalog import Catalog, Entry
-from bridge.core.answers.structured import Structured
 from bridge.core.errors import BridgeError
 from bridge.core.loop import LoopAgent
 from bridge.core.messages import Json, user
 from bridge.core.model import Model
 from bridge.core.turn import Result, Turn
-from bridge.intake import Arguments, absent, read_form, read_text
+from bridge.inputs import Arguments, absent, read_form, read_text
+from bridge.models.structured import Structured
 from bridge.service import Call, Service
 
 ARGUMENTS = ("prompt", "system_prompt", "override_model", "response_schema")

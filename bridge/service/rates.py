@@ -10,7 +10,7 @@ from limits import RateLimitItem, parse
 from limits.aio.storage import RedisStorage
 from limits.aio.strategies import MovingWindowRateLimiter as SharedLimiter
 
-from bridge.service.long.shared import Shared, Unreachable
+from bridge.service.store.redis import RedisDown, RedisStore
 
 REDIS_REST_SECONDS = 5.0  # after a failure, before Redis is tried again
 
@@ -18,28 +18,28 @@ REDIS_REST_SECONDS = 5.0  # after a failure, before Redis is tried again
 class Rates:
     """Counts in Redis where there is one that answers, and otherwise in this process."""
 
-    def __init__(self, shared: Shared | None) -> None:
+    def __init__(self, redis: RedisStore | None) -> None:
         self._local = _LocalLimiter()
-        self._shared = shared
+        self._redis = redis
         self._rest_until: float | None = None
-        if shared:
+        if redis:
             storage = RedisStorage(
                 "async+redis://",
                 implementation="redispy",
                 key_prefix="bridge:rate",
-                connection_pool=shared.pool,  # type: ignore[arg-type]
+                connection_pool=redis.pool,  # type: ignore[arg-type]
             )
             self._limiter = SharedLimiter(storage)
 
     async def seconds_to_wait(self, caller: str, rate: str) -> float | None:
         """Count a turn, or say how long it is until one is allowed."""
         limit = _parse(rate)
-        if self._shared and monotonic() >= (self._rest_until or 0):
+        if self._redis and monotonic() >= (self._rest_until or 0):
             if self._rest_until:  # one turn finds out whether Redis is back; no other waits for it
                 self._rest_until = monotonic() + REDIS_REST_SECONDS
             try:
-                wait = await self._shared.ask(partial(_hit, self._limiter, limit, caller))
-            except Unreachable:
+                wait = await self._redis.ask(partial(_hit, self._limiter, limit, caller))
+            except RedisDown:
                 self._rest_until = monotonic() + REDIS_REST_SECONDS
             else:
                 self._rest_until = None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bridge.core.messages import Json
-from bridge.intake import Arguments, to_entries
+from bridge.inputs import Arguments, to_entries
 
 
 def as_sent(arguments: Arguments, schema: Any) -> Json:

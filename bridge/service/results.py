@@ -17,7 +17,7 @@ from bridge.core.events import (
 from bridge.core.messages import Json, assistant
 from bridge.core.run import Listener, Run
 from bridge.core.turn import Reply, Result, StopReason
-from bridge.intake import Arguments, to_entries
+from bridge.inputs import Arguments, to_entries
 
 # Many clients never show a result's metadata, so the text tells of an early stop too.
 NOTICES: dict[StopReason, str] = {
@@ -59,8 +59,8 @@ def result_of(reply: Reply, entry: Entry, arguments: Arguments, run: Run) -> Res
     transcript, fields = reply.transcript, _fields(reply, run)
     if arguments.transcript:
         spoken = [arguments.turn.message, assistant(reply.text)]
-        shared = entry.settings.share_transcript
-        fields["messages"] = to_entries(transcript.messages if shared else spoken)
+        redis = entry.settings.share_transcript
+        fields["messages"] = to_entries(transcript.messages if redis else spoken)
     if transcript.compacted:
         fields["history"] = to_entries(transcript.history)
     if reply.continuation:
@@ -70,7 +70,7 @@ def result_of(reply: Reply, entry: Entry, arguments: Arguments, run: Run) -> Res
 
 
 class Relay:
-    """Passes events to a face, without what the caller may not see, and with all of the text."""
+    """Passes events to an API, without what the caller may not see, and with all of the text."""
 
     def __init__(self, listener: Listener, catalog: Catalog) -> None:
         self._listener = listener

@@ -14,12 +14,12 @@ from bridge.core.events import TurnFailed, TurnFinished, TurnStarted
 from bridge.core.run import Run
 from bridge.core.text import answering
 from bridge.core.turn import Result
-from bridge.intake import Arguments
+from bridge.inputs import Arguments
 from bridge.service.admission import RETRY_AFTER, Admission
-from bridge.service.call import Call
-from bridge.service.long.approvals import Approvals
-from bridge.service.long.paused import Carried, Paused
+from bridge.service.approvals import Approvals
+from bridge.service.paused import Carried, Paused
 from bridge.service.replay import as_sent
+from bridge.service.requests import Call
 from bridge.service.results import Relay, paused_result, result_of
 from bridge.telemetry import Telemetry
 

@@ -17,8 +17,8 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from bridge import __version__
 from bridge.core import events
 from bridge.core.messages import Json
+from bridge.core.result import Usage
 from bridge.core.run import Run
-from bridge.core.usage import Usage
 from bridge.telemetry.describe import outcome_of
 from bridge.telemetry.excerpt import excerpt
 

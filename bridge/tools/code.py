@@ -93,7 +93,7 @@ class Code:
             spots.append((Path(error.filename), error.lineno))
             cause = f"SyntaxError: {error.msg}"
         if isinstance(error, ModuleNotFoundError):
-            cause += ". Install it where the bridge is installed, or mend the name"
+            cause += ". Install it where the bridge is installed, or fix the name"
         own = [(file, line) for file, line in spots if file in self.files]
         where = f"{own[-1][0].name}, line {own[-1][1]}" if own else place
         return f"could not load {where}: {cause}"

@@ -65,7 +65,7 @@ class _Function:
             args, kwargs = self._signature.bind(arguments)
         except ValidationError as error:
             faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
-            return ToolOutput(f"Not run: {'; '.join(faults)}. Mend the arguments.", is_error=True)
+            return ToolOutput(f"Not run: {'; '.join(faults)}. Fix the arguments.", is_error=True)
         value = self._function(*args, **kwargs)
         return _collected(value) if isinstance(value, AsyncIterator) else value
 

@@ -16,7 +16,7 @@ _files: ContextVar[Files] = ContextVar("files")
 
 
 class Unusable(Exception):
-    """What is wrong with something that agents.yaml names, and how to mend it."""
+    """What is wrong with something that agents.yaml names, and how to fix it."""
 
 
 @contextmanager

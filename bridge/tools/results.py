@@ -4,9 +4,9 @@ import base64
 from collections.abc import Sequence
 
 from bridge.core.errors import BridgeError
-from bridge.core.images import read_image
 from bridge.core.messages import Image
 from bridge.core.tool import ToolOutput
+from bridge.inputs.images import read_image
 
 EMPTY = "(The tool returned nothing.)"
 

@@ -14,7 +14,7 @@ import orjson
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.run import Run
-from bridge.core.schema import Schema
+from bridge.schema import Schema
 from bridge.tools.loading import Unusable
 
 MAX_SCHEMA_BYTES = 200_000

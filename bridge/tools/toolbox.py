@@ -1,8 +1,9 @@
 """One agent's tools, gathered from all its sources."""
 
+import hashlib
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -15,7 +16,6 @@ from bridge.core.run import Run
 from bridge.core.tool import Tool, Toolset
 from bridge.tools.functions import load_functions
 from bridge.tools.mcp import Listing, ToolServers
-from bridge.tools.names import legal_name, spelled
 from bridge.tools.skills import Skills
 from bridge.tools.subagents import Agents, subagent_tool, within_reach
 
@@ -25,6 +25,10 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Listings = dict[str, Listing | None]  # by server; None: never yet seen
+
+MAX_NAME_CHARS = 64
+_DIGEST_CHARS = 6
+_ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
 
 
 class _Assembly(NamedTuple):
@@ -70,7 +74,7 @@ class Toolbox:
 
     @property
     def problem(self) -> str | None:
-        """Why turns fail until agents.yaml is mended."""
+        """Why turns fail until agents.yaml is fixed."""
         assembly = self._assembly(self._latest())
         return self._describe(assembly) if assembly.strays else None
 
@@ -189,3 +193,21 @@ def _could_match(pattern: str, server: str) -> bool:
         start.startswith(prefix) or (start != pattern and prefix.startswith(start))
         for prefix in (f"{server}__", f"{spelled(server)}__")
     )
+
+
+def spelled(name: str) -> str:
+    return _ILLEGAL.sub("_", name)
+
+
+def legal_name(wanted: str, taken: Container[str]) -> str:
+    """`wanted` if it is legal and free, or else a likeness that ends in a digest of it.
+
+    A fixed name gets its digest even with no rival in sight, so that it keeps its meaning in
+    callers' histories when a server adds tools.
+    """
+    name, seed = wanted, wanted.encode(errors="backslashreplace")
+    while name in taken or len(name) > MAX_NAME_CHARS or _ILLEGAL.search(name):
+        seed = hashlib.sha256(seed).digest()
+        likeness = spelled(wanted)[: MAX_NAME_CHARS - _DIGEST_CHARS - 1]
+        name = f"{likeness}_{seed.hex()[:_DIGEST_CHARS]}"
+    return name

@@ -31,7 +31,7 @@ def test_all_problems_are_listed_at_once(problems):
           port: high
     """
     assert problems(text, {".env": "LAB_URL=x\n\nKEY: value"}) == [
-        ".env:3: is not NAME=value. Mend the line, or start it with #",
+        ".env:3: is not NAME=value. Fix the line, or start it with #",
         "agents.yaml:2: providers.lab.base_url: the variable LAB_ULR is not set. Did you mean "
         "LAB_URL? Set it, put it in a .env beside this file, or write ${LAB_ULR:-default}",
         "agents.yaml:4: models.fast.model: is missing or empty. Give it a value",

@@ -2,16 +2,16 @@ import re
 
 import pytest
 
-from bridge.core.answers.persona import STEER
+from bridge.agents.persona import STEER
 from bridge.core.compaction import CHECKPOINT, Compactor, user_messages
-from bridge.core.compaction.tokens import request_tokens
 from bridge.core.errors import BridgeError
 from bridge.core.events import Compacted
 from bridge.core.messages import Image, Message, ToolCall, ToolResult, assistant, user
-from bridge.core.model import Completion, ModelInfo, Request
+from bridge.core.model import Completion, ModelInfo, ModelRequest
+from bridge.core.result import Usage
 from bridge.core.run import Limits, Run
+from bridge.core.tokens import request_tokens
 from bridge.core.turn import Transcript
-from bridge.core.usage import Usage
 from tests.support.bridge import messages_of
 from tests.support.models import APIS, Break, Call, Calls, Fail, Overflow
 
@@ -67,7 +67,7 @@ class Windowed:
 
 
 async def step(model, transcript, summariser=None, run=None):
-    request = Request("", transcript.history, transcript.messages, streams=True)
+    request = ModelRequest("", transcript.history, transcript.messages, streams=True)
     compactor = Compactor(summariser or model, 0.8)
     return await compactor.complete(model, request, transcript, run or Run("a"))
 

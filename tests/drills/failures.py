@@ -13,7 +13,7 @@ from contextlib import AsyncExitStack
 
 from tests.drills import ledger
 from tests.drills.load import (
-    FACES,
+    ROUTES,
     Caller,
     answer,
     forgetful_model,
@@ -91,9 +91,9 @@ async def drill(folder, short, workers=1):
         caller = await stack.enter_async_context((Follower if redis else Caller)(bridge.url))
 
         async def turn(number):
-            face, agent = FACES[number % len(FACES)], APIS[number // len(FACES) % len(APIS)]
-            agent += "-gated" if redis and face in FOLLOWING else ""
-            response = await caller.turn(face, agent, question(number))
+            route, agent = ROUTES[number % len(ROUTES)], APIS[number // len(ROUTES) % len(APIS)]
+            agent += "-gated" if redis and route in FOLLOWING else ""
+            response = await caller.turn(route, agent, question(number))
             if not response.answers(number):
                 failed[number] = response
 

@@ -21,13 +21,13 @@ from aiohttp import web
 from PIL import Image
 
 from bridge.config import ServerSettings
-from bridge.core.images.conversion import MAX_PIXELS
-from bridge.intake.history import MAX_ENTRIES
-from bridge.server.bodies import BYTES_PER_VALUE, MAX_OTHER_REQUESTS, MAX_VALUES
+from bridge.inputs.conversion import MAX_PIXELS
+from bridge.inputs.history import MAX_ENTRIES
+from bridge.serve.bodies import BYTES_PER_VALUE, MAX_OTHER_REQUESTS, MAX_VALUES
 from tests.drills.load import TURN_SECONDS, Caller, answer, in_parallel, request
 from tests.support import model_wire
+from tests.support.apis import bearer
 from tests.support.bridge import in_subprocess, write_config
-from tests.support.faces import bearer
 from tests.support.models import Say
 from tests.support.raw import on_the_wire
 from tests.support.waiting import until
@@ -149,9 +149,9 @@ def probe(url, stop):
     return seconds
 
 
-async def large_requests(face, kind, bridge, model, limits):
+async def large_requests(route, kind, bridge, model, limits):
     """No turn ends until every request is at the model, in the queue or refused."""
-    path, headers, body = request(face, "assistant", **kind(limits.max_request_bytes - 4096))
+    path, headers, body = request(route, "assistant", **kind(limits.max_request_bytes - 4096))
     data, outcomes = orjson.dumps(body), Counter()
     weight = len(data) + BYTES_PER_VALUE * sum(map(data.count, b",[{"))
     turns = limits.max_concurrent + limits.max_queue
@@ -174,7 +174,7 @@ async def large_requests(face, kind, bridge, model, limits):
         group.create_task(in_parallel(callers, send, range(callers)))
         await until(is_full, TURN_SECONDS)
         model.gate.set()
-    title = f"{kind.__name__} of {len(data) / MIB:.1f} MiB over {face}"
+    title = f"{kind.__name__} of {len(data) / MIB:.1f} MiB over {route}"
     return title, outcomes, {"answered", "refused"}
 
 
@@ -199,16 +199,16 @@ async def read_slowly(stack, bridge, data):
     return "answered" if found[0] == b"xxxx" else "refused"
 
 
-async def slow_readers(face, bridge, model, limits):
+async def slow_readers(route, bridge, model, limits):
     """One after another, so that no two requests are in flight together."""
     model.gate.set()
-    data = on_the_wire(*request(face, "assistant", **ECHO))
+    data = on_the_wire(*request(route, "assistant", **ECHO))
     async with AsyncExitStack() as stack:
         outcomes = Counter([await read_slowly(stack, bridge, data) for _ in range(READERS)])
-    return f"slow readers over {face}", outcomes, {"answered", "refused"}
+    return f"slow readers over {route}", outcomes, {"answered", "refused"}
 
 
-async def stored_reply(face, bridge, model, limits):
+async def stored_reply(route, bridge, model, limits):
     """All at once, since a fetch is too small to be refused as it comes."""
     pending = await bridge.http.post("/v1/agents/assistant/messages", json=ECHO)
     model.gate.set()
@@ -218,8 +218,8 @@ async def stored_reply(face, bridge, model, limits):
         return (await bridge.http.post("/v1/replies", json=wanted)).json().get("messages")
 
     await until(is_stored)
-    path, headers, body = request(face, "assistant", "")
-    if face == "rest":
+    path, headers, body = request(route, "assistant", "")
+    if route == "rest":
         path, body = "/v1/replies", wanted
     else:
         headers["Mcp-Name"] = "get_reply"
@@ -228,7 +228,7 @@ async def stored_reply(face, bridge, model, limits):
     async with AsyncExitStack() as stack:
         fetches = [read_slowly(stack, bridge, data) for _ in range(READERS)]
         outcomes = Counter(await asyncio.gather(*fetches))
-    return f"slow readers of one stored reply over {face}", outcomes, {"answered", "refused"}
+    return f"slow readers of one stored reply over {route}", outcomes, {"answered", "refused"}
 
 
 async def strangers(names, bridge, model, limits):
@@ -296,14 +296,14 @@ async def drill(folder, short):
     waiting = {"server": {**TIGHT_LIMITS, "max_wait": 0.5}}
     keyed = {**tight, "auth": {"keys": {"drill": {"key": KEY}}}}
     failed = [
-        await measure(folder, usual, partial(large_requests, face, kind), converts=kind is pixels)
+        await measure(folder, usual, partial(large_requests, route, kind), converts=kind is pixels)
         for kind in kinds
-        for face in faces
+        for route in faces
     ]
-    for face in faces if short else (*faces, "rest-stream"):
-        failed.append(await measure(folder, tight, partial(slow_readers, face)))
-    for face in faces:
-        failed.append(await measure(folder, waiting, partial(stored_reply, face)))
+    for route in faces if short else (*faces, "rest-stream"):
+        failed.append(await measure(folder, tight, partial(slow_readers, route)))
+    for route in faces:
+        failed.append(await measure(folder, waiting, partial(stored_reply, route)))
     for names in [list(ENDLESS)] if short else [[name] for name in ENDLESS]:
         failed.append(await measure(folder, keyed, partial(strangers, names)))
     assert not any(failed), list(filter(None, failed))

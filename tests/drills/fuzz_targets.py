@@ -69,13 +69,13 @@ def picture(kind, mode="RGB", **options):
 
 
 def history():
-    from bridge.core.model import ModelInfo, Request
+    from bridge.core.model import ModelInfo, ModelRequest
     from bridge.core.run import Run
-    from bridge.intake import read_arguments, to_entries
-    from bridge.intake.completions import completion_arguments
-    from bridge.providers.api import Prompt
-    from bridge.providers.codec import encode
-    from bridge.providers.conversation import tidy
+    from bridge.inputs import read_arguments, to_entries
+    from bridge.inputs.completions import completion_arguments
+    from bridge.models.api import Prompt
+    from bridge.models.codec import encode
+    from bridge.models.conversation import tidy
     from tests.support.lab import CITY, WEATHER
 
     apis = {name: api(ModelInfo("lab/m"), "lab") for name, api in model_apis().items()}
@@ -87,7 +87,7 @@ def history():
         except BridgeError:
             return
         encode(to_entries(turn.history))
-        messages = tidy(Request("", turn.history, [turn.message], tools=WEATHER), "lab/m")
+        messages = tidy(ModelRequest("", turn.history, [turn.message], tools=WEATHER), "lab/m")
         for name, api in apis.items():
             tools = [api.tool("weather", "A tool.", CITY)]
             prompt = Prompt("", messages, tools, "auto", None, False, None, {})
@@ -136,9 +136,9 @@ def history():
 
 
 def image():
-    import bridge.core.images.conversion  # noqa: F401
-    from bridge.core.images import MAX_SENT_CHARS, read_image
-    from bridge.core.images.headers import read_header
+    import bridge.inputs.conversion  # noqa: F401
+    from bridge.inputs.image_headers import read_header
+    from bridge.inputs.images import MAX_SENT_CHARS, read_image
 
     def target(data):
         # The first byte chooses between a file and text, and whether the image must shrink.
@@ -165,8 +165,8 @@ def stream():
     from bridge.core.errors import ModelError
     from bridge.core.messages import Image, Opaque, ToolCall
     from bridge.core.model import ModelInfo
-    from bridge.providers.endpoint import _Incoming
-    from bridge.providers.failures import Refused
+    from bridge.models.failures import Refused
+    from bridge.models.provider import _Incoming
 
     apis = [api(ModelInfo("lab/m"), "lab") for api in model_apis().values()]
 
@@ -231,9 +231,9 @@ def configuration():
 
 
 def model_apis():
-    from bridge.providers.chat import Chat
-    from bridge.providers.messages import Messages
-    from bridge.providers.responses import Responses
+    from bridge.models.chat import Chat
+    from bridge.models.messages import Messages
+    from bridge.models.responses import Responses
 
     return {"chat": Chat, "responses": Responses, "messages": Messages}
 

@@ -11,7 +11,7 @@ import orjson
 from tests.support.bridge import LEGACY, MODERN
 from tests.support.models import ScriptedModel
 
-FACES = ("mcp", "mcp-legacy", "rest", "rest-stream", "openai", "openai-stream")
+ROUTES = ("mcp", "mcp-legacy", "rest", "rest-stream", "openai", "openai-stream")
 TURN_SECONDS = 120
 
 
@@ -40,9 +40,9 @@ def number_of(seen):
     return int(re.search(r"question-(\d+)", seen.text)[1])
 
 
-def request(face, agent, message, **arguments):
+def request(route, agent, message, **arguments):
     """The path, the headers and the body."""
-    kind, _, variant = face.partition("-")
+    kind, _, variant = route.partition("-")
     headers, stream = {"Content-Type": "application/json"}, variant == "stream"
     if kind == "rest":
         body = {"message": message, "stream": stream, **arguments}
@@ -51,14 +51,14 @@ def request(face, agent, message, **arguments):
         messages = [*arguments.get("history", ()), {"role": "user", "content": message}]
         body = {"model": agent, "messages": messages, "stream": stream}
         return "/v1/chat/completions", headers, body
-    return tool_call(face, f"{agent}_send_message", {"message": message, **arguments})
+    return tool_call(route, f"{agent}_send_message", {"message": message, **arguments})
 
 
-def tool_call(face, tool, arguments):
+def tool_call(route, tool, arguments):
     headers, meta = {"Content-Type": "application/json"}, {"progressToken": 1}
     headers["Accept"] = "application/json, text/event-stream"
-    headers["MCP-Protocol-Version"] = MODERN if face == "mcp" else LEGACY
-    if face == "mcp":
+    headers["MCP-Protocol-Version"] = MODERN if route == "mcp" else LEGACY
+    if route == "mcp":
         headers |= {"Mcp-Method": "tools/call", "Mcp-Name": tool}
         meta["io.modelcontextprotocol/protocolVersion"] = MODERN
         meta["io.modelcontextprotocol/clientCapabilities"] = {}
@@ -81,8 +81,8 @@ class Caller:
     async def __aexit__(self, *_):
         await self._session.close()
 
-    async def turn(self, face, agent, message, key=None, **arguments):
-        return await self.send(*request(face, agent, message, **arguments), key)
+    async def turn(self, route, agent, message, key=None, **arguments):
+        return await self.send(*request(route, agent, message, **arguments), key)
 
     async def send(self, path, headers=(), body=None, key=None):
         """A GET where there is no body."""

@@ -12,7 +12,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import orjson
 from aiohttp import web
 
-from tests.drills.load import FACES, Caller, forgetful_model, in_parallel
+from tests.drills.load import ROUTES, Caller, forgetful_model, in_parallel
 from tests.drills.stack import free_ports
 from tests.support import tool_server
 from tests.support.bridge import in_subprocess, write_config
@@ -105,12 +105,12 @@ def configuration(model, site, rude, content):
 async def provoke(caller, model, rude):
     """Gives every response."""
     key, calls = secret("caller"), []
-    for face, agent, fault in itertools.product(FACES, APIS, FAULTS):
-        calls.append(caller.turn(face, agent, f"fault={fault}", key))
-    for face, agent in itertools.product(FACES, PEERS):
-        calls.append(caller.turn(face, agent, "fault=none", key))
-    for face in FACES:
-        calls.append(caller.turn(face, "chat", "fault=none", secret("wrong-key")))
+    for route, agent, fault in itertools.product(ROUTES, APIS, FAULTS):
+        calls.append(caller.turn(route, agent, f"fault={fault}", key))
+    for route, agent in itertools.product(ROUTES, PEERS):
+        calls.append(caller.turn(route, agent, "fault=none", key))
+    for route in ROUTES:
+        calls.append(caller.turn(route, "chat", "fault=none", secret("wrong-key")))
     for fault in FAULTS:
         prompt = {"prompt": f"fault={fault}"}
         calls.append(caller.send("/v1/agents/chat/generate", body=prompt, key=key))

@@ -11,7 +11,7 @@ import psutil
 from PIL import Image
 
 from tests.drills.load import (
-    FACES,
+    ROUTES,
     Caller,
     answer,
     forgetful_model,
@@ -101,12 +101,12 @@ class Soak:
         return answer(number)
 
     async def turn(self, caller, number):
-        face, agent = FACES[number // 10 % len(FACES)], AGENTS[number % len(AGENTS)]
+        route, agent = ROUTES[number // 10 % len(ROUTES)], AGENTS[number % len(AGENTS)]
         extras = self._extras[number // 60 % len(self._extras)]
-        sending = caller.turn(face, agent, question(number), **extras)
+        sending = caller.turn(route, agent, question(number), **extras)
         if number % 10:
             response = await sending
-            assert response.answers(number), (face, agent, response)
+            assert response.answers(number), (route, agent, response)
             self.outcomes["answered"] += 1
             return
         stalled, task = self._stalled[number], asyncio.create_task(sending)

@@ -12,7 +12,7 @@ import orjson
 from tests.drills.load import Caller, tool_call
 from tests.support.long_turns import ADA, SECRET
 
-FOLLOWING = ("mcp", "mcp-legacy", "rest")  # the faces on which a turn may be pending, or paused
+FOLLOWING = ("mcp", "mcp-legacy", "rest")  # the APIs on which a turn may be pending, or paused
 MAX_WAIT = 0.3
 MAX_REPEATS = 3
 
@@ -31,16 +31,16 @@ class Follower(Caller):
         super().__init__(url)
         self.sent = Counter()
 
-    async def turn(self, face, agent, message):
-        response = await super().turn(face, agent, message, ADA)
-        while face in FOLLOWING and (step := _next_step(response)):
+    async def turn(self, route, agent, message):
+        response = await super().turn(route, agent, message, ADA)
+        while route in FOLLOWING and (step := _next_step(response)):
             self.sent[step[0]] += 1
-            response = await self.send(*_request(face, *step), ADA)
+            response = await self.send(*_request(route, *step), ADA)
             for _ in range(MAX_REPEATS):
                 if response.status not in (0, 502):
                     break
                 self.sent["repeated"] += 1
-                response = await self.send(*_request(face, *step), ADA)
+                response = await self.send(*_request(route, *step), ADA)
         return response
 
     def check(self):
@@ -59,8 +59,8 @@ def _next_step(response):
     return "resume", {"resume_token": fields["resume_token"], "approve": True}
 
 
-def _request(face, tool, arguments):
-    if face == "rest":
+def _request(route, tool, arguments):
+    if route == "rest":
         path = "/v1/resume" if tool == "resume" else "/v1/replies"
         return path, {"Content-Type": "application/json"}, arguments
-    return tool_call(face, tool, arguments)
+    return tool_call(route, tool, arguments)

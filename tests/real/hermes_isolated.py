@@ -178,7 +178,7 @@ async def test_with_a_token(start, model, tmp_path):
         await leaves_references_as_text(bridge, model, home)
         await interrupts_when_the_caller_leaves(bridge, model, home)
         await reports_a_failure(bridge, model, home)
-        assert "Mend `token`" in (await bridge.send(agent="wrong")).text
+        assert "Fix `token`" in (await bridge.send(agent="wrong")).text
         await keeps_twenty_callers_apart(bridge, model, home)
 
 

@@ -10,7 +10,7 @@ import yaml
 
 from bridge.config import ServerSettings, load
 from bridge.core.run import Limits
-from bridge.server.sockets import check_servable
+from bridge.serve.sockets import check_servable
 from tests.drills.flood import ceiling
 from tests.drills.stack import DEPLOY, free_ports, haproxy, prometheus
 from tests.real.programs import ROOT, installed, run

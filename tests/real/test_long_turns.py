@@ -13,7 +13,8 @@ from unittest.mock import AsyncMock, patch
 
 import pytest
 
-from bridge.service.long import records, shared
+from bridge.service import records
+from bridge.service.store.redis import RedisDown
 from tests.real.programs import installed, program, run
 from tests.real.redis_server import background, free_port, redis_server
 from tests.support.bridge import Answer, Bridge, write_config
@@ -160,8 +161,8 @@ async def test_a_turn_that_was_reported_lost_does_not_go_on(replicas, model, mon
     model.script(Hang())
     pending = await one.send()
     await until(lambda: model.requests)
-    cut_off = AsyncMock(side_effect=shared.Unreachable)
-    with patch.multiple(one.service._shared, get=cut_off, put=cut_off):
+    cut_off = AsyncMock(side_effect=RedisDown)
+    with patch.multiple(one.service._redis, get=cut_off, put=cut_off):
         assert "was lost" in (await collect(other, pending)).text
     await until(lambda: model.requests[0].left)
 
@@ -285,7 +286,7 @@ async def test_turns_go_on_while_redis_is_down(replicas, start, redis, model, tm
 async def test_a_redis_that_stalls_neither_stops_a_turn_nor_loses_it(
     replicas, redis, model, monkeypatch
 ):
-    monkeypatch.setattr(shared, "TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr("bridge.service.store.redis.TIMEOUT_SECONDS", 0.5)
     monkeypatch.setattr(records, "LOST_SECONDS", 1.5)
     one, other = await replicas()
     model.script(held := Held())

@@ -34,7 +34,7 @@ class Link:
     """The network between one replica and Redis. It fails at the command that spends a token."""
 
     def __init__(self, redis, fault):
-        self.struck, self.mended, self.delivered = (asyncio.Event() for _ in range(3))
+        self.struck, self.fixed, self.delivered = (asyncio.Event() for _ in range(3))
         self._redis, self._fault = redis, fault
         self._connections = []
 
@@ -47,7 +47,7 @@ class Link:
         return self
 
     async def __aexit__(self, *_):
-        self.mended.set()
+        self.fixed.set()
         self._server.close()
         await asyncio.gather(*self._connections)
 
@@ -63,9 +63,9 @@ class Link:
                     spending = True
                     self.struck.set()
                     if self._fault == "late command":
-                        await self.mended.wait()
+                        await self.fixed.wait()
                 elif self.struck.is_set() and self._fault != "broken connection":
-                    await self.mended.wait()
+                    await self.fixed.wait()
                 to_redis.write(data)
             to_redis.write_eof()
 
@@ -119,7 +119,7 @@ async def test_a_token_outlasts_a_spend_that_got_no_answer(
     paused = await one.send()
 
     assert (await resume(one, paused)).error["code"] == "overloaded"
-    link.mended.set()
+    link.fixed.set()
     await link.delivered.wait()
 
     async def is_good():
@@ -162,7 +162,7 @@ async def test_a_token_runs_once_beside_a_replica_of_the_last_release(
     await (link.struck if fault == "late command" else link.delivered).wait()
     meanwhile = await resume(old, paused)
     assert (await cut_off).error["code"] == "overloaded"
-    link.mended.set()
+    link.fixed.set()
     await link.delivered.wait()
     afterwards = [await resume(each, paused) for each in (new, old, new)]
 

@@ -11,7 +11,7 @@ from PIL import Image
 from bridge.catalog.source import Source
 from bridge.core.messages import Image as Picture
 from bridge.core.messages import Message, Opaque, ToolCall, ToolResult, assistant, user
-from bridge.service.long import approvals, paused
+from bridge.service import approvals, paused
 from tests.support.bridge import ERAS, messages_of, write_config
 from tests.support.long_turns import (
     ADA,

@@ -7,9 +7,8 @@ import pytest
 
 from bridge.catalog.source import Source
 from bridge.config import ConfigError, load
-from bridge.service import Service, needs_shared_store
-from bridge.service.long import records, shared
-from bridge.service.long.shelf import Shelf
+from bridge.service import Service, needs_shared_store, records
+from bridge.service.store.memory import MemoryStore
 from tests.support.bridge import ERAS, messages_of, write_config
 from tests.support.long_turns import ADA, AUTH, BOB, TOOLS, Held, collect, gated, paid, resume
 from tests.support.models import Call, Fail, Hang, Say
@@ -53,7 +52,7 @@ async def test_a_quick_turn_stores_nothing(start, monkeypatch):
     bridge = await start({"server": {"max_wait": 60}})
     answer = await bridge.send()
     assert (answer.text, "handle" in answer.turn) == ("ok", False)
-    assert not bridge.service.long.detached.tasks
+    assert not bridge.service.pending.tasks
 
 
 async def test_tools_are_listed_only_where_they_are_turned_on(start):
@@ -75,7 +74,7 @@ async def test_progress_goes_to_whoever_waits(start, model):
     pending = await bridge.send()
     bridge.service.swap(Source(rewrite(bridge, "0.05", "60")).catalog())
     waiting = asyncio.create_task(reply(bridge, pending, meta={"progressToken": 1}))
-    [job] = bridge.service.long.detached._jobs.values()
+    [job] = bridge.service.pending._jobs.values()
     await until(lambda: job._listeners)
     held.release()
     answer = await waiting
@@ -202,7 +201,7 @@ async def test_results_are_bounded_in_number_and_expire(start, model, monkeypatc
 
 
 async def test_the_shelf_is_bounded_in_size():
-    shelf = Shelf(10, max_chars=5)
+    shelf = MemoryStore(10, max_chars=5)
     assert [shelf.put(key, "xx", 60, "ada") for key in "abab"] == [[], [], [], []]
     assert shelf.put("c", "xxxx", 60, "ada") == ["a", "b"]
     assert [shelf.get(key) for key in "abc"] == [None, None, "xxxx"]
@@ -269,7 +268,7 @@ def test_several_workers_need_redis_only_for_state(tmp_path, model, config, reas
 
 
 async def test_a_missing_redis_package_is_named_at_start(tmp_path, model, monkeypatch):
-    monkeypatch.setattr(shared, "find_spec", lambda name: None)
+    monkeypatch.setattr("bridge.service.store.redis.find_spec", lambda name: None)
     config = {"server": {"redis_url": "redis://127.0.0.1:1"}}
     catalog = Source(write_config(tmp_path, config, model.provider())).catalog()
     with pytest.raises(ConfigError, match=r"redis_url.*`redis` extra"):
@@ -279,9 +278,9 @@ async def test_a_missing_redis_package_is_named_at_start(tmp_path, model, monkey
 
 async def test_stdio_waits_50_seconds_and_imports_no_redis(tmp_path, model):
     script = (
-        "import sys, pathlib, bridge.server.process\n"
+        "import sys, pathlib, bridge.serve.process\n"
         "from bridge.catalog.source import Source\n"
-        "from bridge.faces.mcp import BridgeServer\n"
+        "from bridge.api.mcp import BridgeServer\n"
         "from bridge.service import Service\n"
         "service = Service(Source(pathlib.Path(sys.argv[1])).catalog(), stdio=True)\n"
         "BridgeServer(service)\n"

@@ -3,8 +3,8 @@
 import random
 from collections import Counter
 
-from bridge.service.long import marks
-from bridge.service.long.shelf import Shelf
+from bridge.service import marks
+from bridge.service.store.memory import MemoryStore
 from tests.support.long_turns import ADA, AUTH, BOB, TOOLS, gated, resume
 from tests.support.models import Call
 
@@ -21,7 +21,7 @@ async def test_a_caller_with_many_tokens_voids_only_their_own(start, model, monk
 
 
 async def test_whoever_holds_most_of_what_is_short_gives_up_their_oldest():
-    dice, shelf, kept = random.Random(1), Shelf(20, max_chars=150), {}
+    dice, shelf, kept = random.Random(1), MemoryStore(20, max_chars=150), {}
     short_of = Counter()
     for number in range(3000):
         key, owner, size = str(number), dice.choice("aaaabbcdefg"), dice.choice([1, 1, 2, 9, 30])
@@ -46,5 +46,5 @@ async def test_whoever_holds_most_of_what_is_short_gives_up_their_oldest():
 
 
 async def test_among_equals_the_oldest_goes():
-    shelf = Shelf(2)
+    shelf = MemoryStore(2)
     assert [shelf.put(name, "x", 60, name) for name in "abcd"] == [[], [], ["a"], ["b"]]

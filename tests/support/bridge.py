@@ -16,8 +16,8 @@ from fastmcp import Client
 from prometheus_client.parser import text_string_to_metric_families
 
 from bridge.catalog.source import Source
-from bridge.server.http import serving
-from bridge.server.sockets import bind, url_of
+from bridge.serve.listener import serving
+from bridge.serve.sockets import bind, url_of
 from bridge.service import Service
 from tests.support.waiting import until
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from bridge.config import Settings
 from bridge.core.events import TextDelta, TextReset
 from bridge.core.messages import Message, ToolResult, user
-from bridge.core.model import Request
+from bridge.core.model import ModelRequest
 from bridge.core.run import Limits, Run
 from bridge.core.tool import Tool, Toolset
-from bridge.providers.chains import Models
+from bridge.models.chains import Models
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 
@@ -55,7 +55,7 @@ class Lab:
 
     async def ask(self, *messages, chain=("main",), history=(), limits=None, **request):
         messages = [user(each) if isinstance(each, str) else each for each in messages or ["hi"]]
-        asked = Request(request.pop("instructions", "Be brief."), history, messages, **request)
+        asked = ModelRequest(request.pop("instructions", "Be brief."), history, messages, **request)
         return await self.models.chain(chain).complete(asked, self.new_run(limits))
 
     @property

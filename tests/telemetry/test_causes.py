@@ -7,7 +7,7 @@ import random
 
 from PIL import Image
 
-from tests.drills.load import FACES, request
+from tests.drills.load import ROUTES, request
 from tests.support.bridge import messages_of
 from tests.support.models import KEY, Fail
 from tests.support.waiting import until
@@ -32,7 +32,7 @@ async def test_a_failure_names_its_turn_on_every_api_and_the_log_its_cause(spawn
     config = {"agents": {"assistant": {"generate": True}}, "chat_api": {"enabled": True}}
     bridge = await spawn(config)
     model.respond = lambda _: Fail(400, PRIVATE)
-    requests = [request(face, "assistant", PRIVATE) for face in FACES]
+    requests = [request(route, "assistant", PRIVATE) for route in ROUTES]
     requests.append(("/v1/agents/assistant/generate", {}, {"prompt": PRIVATE}))
     requests.append(("/v1/agent/chat", {}, {"message": PRIVATE}))
     ids = []

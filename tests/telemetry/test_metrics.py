@@ -7,8 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from bridge.core.dependency import Health
 from bridge.core.events import ModelFinished, ToolFinished
 from bridge.core.messages import ToolCall, ToolResult
+from bridge.core.result import Usage
 from bridge.core.run import Run
-from bridge.core.usage import Usage
 from bridge.telemetry import Metrics, forget_worker, metrics
 from tests.support.models import Call, Fail, Say
 from tests.telemetry.team import FILES, TEAM

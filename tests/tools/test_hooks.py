@@ -2,7 +2,7 @@ import pytest
 
 from bridge.core.hooks import View
 from bridge.core.messages import assistant
-from bridge.core.usage import Usage
+from bridge.core.result import Usage
 from bridge.tools.hooks import ActDontPlan, TimeBudget
 from tests.support.models import Call
 

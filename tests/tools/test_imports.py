@@ -3,5 +3,5 @@ import sys
 
 
 def test_a_bridge_without_servers_or_remote_agents_imports_neither_client():
-    script = "import sys, bridge.tools, bridge.remote; print({'mcp', 'aiohttp'} & {*sys.modules})"
+    script = "import sys, bridge.tools, bridge.agents; print({'mcp', 'aiohttp'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

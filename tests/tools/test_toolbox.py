@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bridge.tools.loading import Unusable
-from bridge.tools.names import legal_name
 from bridge.tools.schemas import portable
+from bridge.tools.toolbox import legal_name
 from tests.support.models import APIS, Call
 from tests.support.tool_calls import use, use_all
 from tests.support.tool_server import command, tool

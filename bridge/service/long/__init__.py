@@ -3,5 +3,5 @@
 turns                    the way in: run, get_reply, resume
 job, detached, records   a pending turn: its task, its handle, and what is stored of it
 paused, approvals, marks a paused turn: what travels in its token, and whether that is spent
-shelf, shared, sealing   storage in this process and in Redis, and its encryption
+shelf, redis, sealing   storage in this process and in Redis, and its encryption
 """

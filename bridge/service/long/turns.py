@@ -12,13 +12,13 @@ from bridge.core.messages import Json
 from bridge.core.run import Caller
 from bridge.core.text import clip
 from bridge.core.turn import Result
-from bridge.intake import Arguments, absent, read_arguments, read_flag
-from bridge.service.call import Call
-from bridge.service.long.approvals import APPROVAL_SECONDS, Approvals, Ticket
-from bridge.service.long.detached import Detached
-from bridge.service.long.job import Work, cancelled
-from bridge.service.long.records import Record, Records, key_of
-from bridge.service.long.shared import Shared
+from bridge.inputs import Arguments, absent, read_arguments, read_flag
+from bridge.service.approvals import APPROVAL_SECONDS, Approvals, Ticket
+from bridge.service.job import Work, cancelled
+from bridge.service.pending import Detached
+from bridge.service.records import Record, Records, key_of
+from bridge.service.requests import Call
+from bridge.service.store.redis import RedisStore
 from bridge.service.turns import Turns
 
 STDIO_MAX_WAIT = 50.0  # desktop clients give up on a tool after 60 s
@@ -30,7 +30,7 @@ class LongTurns:
         self,
         turns: Turns,
         approvals: Approvals,
-        shared: Shared | None,
+        redis: RedisStore | None,
         catalog: Callable[[], Catalog],
         agent: Callable[[str, Caller], Entry],
         *,
@@ -41,8 +41,8 @@ class LongTurns:
         self._catalog = catalog
         self._agent = agent
         self._default_wait = STDIO_MAX_WAIT if stdio else None
-        self._shared = shared
-        self._records = Records(shared, lambda: catalog().sealer)
+        self._redis = redis
+        self._records = Records(redis, lambda: catalog().sealer)
         self.detached = Detached(self._records)
 
     @property
@@ -55,7 +55,7 @@ class LongTurns:
             work = partial(self._asking, work)
         wait = self.max_wait
         # Without either, this may be one of many replicas, and a poll could reach any of them.
-        if call.can_wait and (wait is not None or (call.as_task and self._shared)):
+        if call.can_wait and (wait is not None or (call.as_task and self._redis)):
             return await self.detached.run(agent, work, call, wait)
         return await work(call)
 

@@ -1,7 +1,9 @@
 """An MCP server that is already running, at a URL."""
 
 import asyncio
+import json
 import ssl
+import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from functools import cache, partial
@@ -14,11 +16,13 @@ from mcp.client.streamable_http import streamable_http_client
 from bridge.config import McpServerSettings
 from bridge.core.text import redact
 from bridge.tools.mcp import MAX_MESSAGE_BYTES
-from bridge.tools.mcp.sessions import is_call, was_turned_away
 
 CONNECT_SECONDS = 10.0
 # Below the 5 s of uvicorn and Node.js, or a call could meet a connection as the server closes it.
 KEEP_ALIVE_SECONDS = 4.0
+
+PING_SECONDS = 10.0
+SESSION_HEADERS = ("mcp-session-id", "mcp-protocol-version", "accept")
 
 
 class Endpoint:
@@ -125,3 +129,36 @@ class _Bounded(httpx2.AsyncByteStream):
 def _tls() -> ssl.SSLContext:
     """Loading the trusted certificates is most of what a new client costs."""
     return httpx2.create_ssl_context()
+
+
+def is_call(request: httpx2.Request) -> bool:
+    """Whether it is a tool call within a session."""
+    in_session = "mcp-session-id" in request.headers
+    return in_session and json.loads(request.content).get("method") == "tools/call"
+
+
+async def was_turned_away(refusal: httpx2.Response, client: httpx2.AsyncClient) -> bool:
+    """A tool that ran can fail with any status and words. But a ping does not then fail alike."""
+    request = refusal.request
+    headers = {name: request.headers[name] for name in SESSION_HEADERS if name in request.headers}
+    ping = {"jsonrpc": "2.0", "id": uuid.uuid4().hex, "method": "ping"}
+    try:
+        body = await refusal.aread()
+        # Servers modelled on the TypeScript SDK's examples say 400, where the standard says 404.
+        if refusal.status_code == 400 and b"session" not in body.lower():
+            return False
+        async with client.stream(
+            "POST", request.url, json=ping, headers=headers, timeout=PING_SECONDS
+        ) as answer:
+            if answer.status_code != refusal.status_code:
+                return False
+            return _rpc_message(await answer.aread()) == _rpc_message(body)
+    except (httpx2.HTTPError, httpx2.StreamError):
+        return False
+
+
+def _rpc_message(body: bytes) -> object:
+    try:
+        return json.loads(body)["error"]["message"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None

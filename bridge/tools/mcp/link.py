@@ -14,7 +14,7 @@ STEADY_SECONDS = 10.0  # a connection that lasts this long starts the back-off a
 RELIST_SECONDS = 2.0
 
 
-class Unreachable(Exception):
+class NoConnection(Exception):
     """Why there is no connection."""
 
 
@@ -48,7 +48,7 @@ class Link:
         return connection
 
     async def connected(self, seconds: float) -> Connection:
-        """An open connection. Raises `Unreachable`."""
+        """An open connection. Raises `NoConnection`."""
         connection = self.current()
         if connection.listing and not connection.fault:
             return connection
@@ -57,7 +57,7 @@ class Link:
                 return await self._wait()
         except TimeoutError:
             failure = connection.fault or self.current().fault
-            raise Unreachable(failure or "it is still connecting") from None
+            raise NoConnection(failure or "it is still connecting") from None
 
     async def _wait(self) -> Connection:
         while True:
@@ -66,7 +66,7 @@ class Link:
             if not connection.fault:
                 return connection
             if self._closed or connection.unauthorized or self._out_of_patience(connection):
-                raise Unreachable(connection.fault)
+                raise NoConnection(connection.fault)
             await asyncio.sleep(FIRST_RETRY_SECONDS)
 
     def _out_of_patience(self, connection: Connection) -> bool:

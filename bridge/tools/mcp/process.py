@@ -67,9 +67,9 @@ class Process:
         if not cwd.is_dir():
             raise NotADirectoryError(f"its cwd, {cwd}, is not a folder")
         command = [self._program(), *settings.args]
-        if sys.platform != "win32":  # there, the SDK's job object does the tether's work
-            tether = Path(__file__).with_name("tether.py")
-            command = [sys.executable, "-I", "-S", str(tether), str(os.getpid()), *command]
+        if sys.platform != "win32":  # there, the SDK's job object does the supervisor's work
+            supervisor = Path(__file__).with_name("supervisor.py")
+            command = [sys.executable, "-I", "-S", str(supervisor), str(os.getpid()), *command]
         return StdioServerParameters(
             command=command[0], args=command[1:], env=settings.env, cwd=cwd, encoding=BOUNDED_UTF_8
         )

@@ -19,7 +19,7 @@ from bridge.core.run import Run
 from bridge.core.text import redact_for_caller
 from bridge.core.tool import ToolOutput
 from bridge.tools.mcp.connection import Connection, NotSent
-from bridge.tools.mcp.link import LAST_RETRY_SECONDS, Link, Unreachable
+from bridge.tools.mcp.link import LAST_RETRY_SECONDS, Link, NoConnection
 from bridge.tools.mcp.listing import Listing
 from bridge.tools.mcp.results import from_mcp
 
@@ -89,7 +89,7 @@ class ToolServer:
                 deadline = min(deadline, link.current().started + OPTIONAL_SECONDS)
             try:
                 return (await link.up_to_date(max(deadline - time.monotonic(), 0))).listing
-            except Unreachable as error:
+            except NoConnection as error:
                 cause = str(error)
         failure = f"the tool server {self._name} is unavailable: {cause}"
         if not self._settings.optional:
@@ -100,7 +100,7 @@ class ToolServer:
     async def _call(self, tool: str, arguments: Json, run: Run) -> ToolOutput:
         try:
             output = await self._send(tool, arguments, run)
-        except Unreachable as error:
+        except NoConnection as error:
             output = _failure(f"Not run: the tool server {self._name} is unavailable: {error}")
         except ConnectionClosedError:
             output = _failure(
@@ -126,7 +126,7 @@ class ToolServer:
             connection = await link.connected(seconds / 2)
             with suppress(NotSent):
                 return await from_mcp(await connection.call(tool, arguments, seconds))
-        raise Unreachable(connection.fault)
+        raise NoConnection(connection.fault)
 
     def _link(self, token: str | None) -> Link:
         settings = self._settings

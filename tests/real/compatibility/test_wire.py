@@ -1,4 +1,4 @@
-"""One tour of every face, taken on the release and on today's code: nothing may have gone."""
+"""One tour of every API, taken on the release and on today's code: nothing may have gone."""
 
 import asyncio
 import json

@@ -1,0 +1,157 @@
+"""HTTP to a remote agent: bounded, never redirected, and with no secret in any error."""
+
+import asyncio
+import io
+from collections.abc import Coroutine, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import quote, urlsplit
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from bridge.core.errors import BridgeError, Code
+from bridge.core.messages import Json
+from bridge.core.run import Run
+from bridge.core.text import redact_for_caller
+
+CONNECT_SECONDS = 10.0
+MAX_RECEIVED_BYTES = 16 * 2**20  # in one body or frame
+
+T = TypeVar("T")
+
+
+class Peer:
+    """Where a remote agent is, and how to speak of it."""
+
+    def __init__(self, product: str, name: str, url: str | None) -> None:
+        self.name = name
+        self._title = f"{product} ({name})"
+        self._root = urlsplit(url or "")._replace(query="", fragment="").geturl().rstrip("/")
+        self._secrets: dict[str, str] = {}
+
+    def url(self, path: str) -> URL:
+        """`path` is percent-encoded already, and must stay so."""
+        return URL(str(URL(self._root)).rstrip("/") + path, encoded=True)
+
+    def hide(self, kind: str, secret: str | None) -> None:
+        """Keep the latest secret of this kind out of errors, though no file configured it."""
+        self._secrets[kind] = secret or ""
+
+    def redact(self, text: str) -> str:
+        secrets = self._secrets.values()
+        return redact_for_caller(text, *secrets, *(quote(secret, safe="") for secret in secrets))
+
+    def error(self, what: str, *, code: Code = "upstream_error") -> BridgeError:
+        return BridgeError(code, f"{self._title} {self.redact(what)}")
+
+    def garbled(self) -> BridgeError:
+        return self.error("sent something unreadable. Check that `url` is its root address")
+
+    def parse(self, data: str | bytes) -> Json:
+        with suppress(orjson.JSONDecodeError):
+            if isinstance(value := orjson.loads(data), dict):
+                return value
+        raise self.garbled()
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        # Most of aiohttp's errors quote the URL, which holds the token, so only their kind is told.
+        try:
+            yield
+        except aiohttp.ClientConnectorError as error:
+            cause = f"{error.host}:{error.port} ({error.os_error.strerror or type(error).__name__})"
+            raise self.error(f"cannot be reached at {cause}. Start it, or fix `url`") from None
+        except aiohttp.ConnectionTimeoutError:
+            late = f"cannot be reached within {CONNECT_SECONDS:g} s. Start it, or fix `url`"
+            raise self.error(late) from None
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            lost = f"broke off the exchange ({type(error).__name__}). Check `url`, and its log"
+            raise self.error(lost) from None
+
+
+class HttpReply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    cookies: str  # those that it set, as a `Cookie` header
+    body: bytes
+
+    @property
+    def text(self) -> str:
+        return self.body.decode(errors="replace")
+
+    @property
+    def summary(self) -> str:
+        return f"HTTP {self.status} {self.text.strip()}".strip()
+
+
+class HttpSession:
+    """The connections of one turn or probe. None is used twice."""
+
+    def __init__(self, peer: Peer) -> None:
+        self.peer = peer
+        self.http = aiohttp.ClientSession(
+            # Under load, uvicorn starts a reused connection's idle timer after the next request
+            # has begun, and so cuts a WebSocket five seconds into its turn.
+            connector=aiohttp.TCPConnector(force_close=True),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=[self._refuse_redirects],
+        )
+
+    async def request(
+        self, method: str, path: str, body: Json | None = None, headers: Mapping[str, str] = {}
+    ) -> HttpReply:
+        # As a file, since aiohttp warns of bytes above 1 MiB, which an image often is.
+        data = None if body is None else io.BytesIO(orjson.dumps(body))
+        headers = {**headers, "Content-Type": "application/json"}
+        with self.peer.reaching():
+            url = self.peer.url(path)
+            async with self.http.request(method, url, data=data, headers=headers) as response:
+                cookies = [f"{name}={each.coded_value}" for name, each in response.cookies.items()]
+                content = await self._read(response)
+                return HttpReply(response.status, response.headers, "; ".join(cookies), content)
+
+    async def _read(self, response: aiohttp.ClientResponse) -> bytes:
+        content = bytearray()
+        async for chunk in response.content.iter_any():
+            content += chunk
+            if len(content) > MAX_RECEIVED_BYTES:
+                raise self.peer.error(f"sent more than {MAX_RECEIVED_BYTES >> 20} MiB at once")
+        return bytes(content)
+
+    async def _refuse_redirects(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        # A middleware, because `ws_connect` has no switch for this.
+        response = await send(request)
+        if 300 <= response.status < 400:
+            response.close()
+            raise self.peer.error("sent a redirect, which is not followed. Give its final `url`")
+        return response
+
+    async def aclose(self) -> None:
+        await self.http.close()
+
+
+async def uninterrupted(work: Coroutine[Any, Any, T], run: Run) -> T:
+    """Await work that creates something over there, and that a cancelled turn must still remove.
+
+    After a cancel it goes on, and the clean-ups that were deferred before it wait for its end.
+    """
+    task = asyncio.create_task(work)
+    run.defer(lambda: asyncio.gather(task, return_exceptions=True))
+    await asyncio.wait([task])
+    return task.result()
+
+
+def text_at(value: Any, key: str) -> str:
+    """A peer's field, where it is text."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, str) else ""
+
+
+def object_at(value: Any, key: str) -> Json:
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, dict) else {}

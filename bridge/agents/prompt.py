@@ -1,0 +1,60 @@
+"""A turn as the plain text that a remote agent takes."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from bridge.core.messages import Image, Message, Part, ToolCall, ToolResult
+from bridge.core.run import Run
+from bridge.core.turn import Turn
+from bridge.schema.form import ASK
+
+_LABEL = re.compile(
+    r"<(?=/?(?:operator_instructions|earlier_conversation|user_message|answer_format)\b)", re.I
+)
+
+Line = dict[str, str]
+
+
+def compose(turn: Turn, earlier: Sequence[Line] = ()) -> str:
+    """The message alone, or else each part under a label that the caller's text cannot forge."""
+    message = turn.message.text if turn.message.text.strip() else "(See the attached images.)"
+    sections = {
+        "operator_instructions": turn.instructions,
+        "earlier_conversation": "\n".join(map(_json, earlier)),
+        "user_message": message,
+        "answer_format": ASK + _json(turn.form.schema) if turn.form else "",
+    }
+    texts = {label: _LABEL.sub("&lt;", text) for label, text in sections.items() if text}
+    if len(texts) == 1:
+        return texts["user_message"]
+    return "\n\n".join(f"<{label}>\n{text}\n</{label}>" for label, text in texts.items())
+
+
+def entries(history: Sequence[Message], run: Run) -> list[Line]:
+    """The history as text from the user and the assistant, with tool use told in words."""
+    if any(each.images or any(result.images for result in each.results) for each in history):
+        run.warn("images in history were left out: this agent takes images only in `images`")
+    return [
+        {"role": "user" if message.role == "user" else "assistant", "content": text}
+        for message in history
+        if (text := "\n".join(filter(None, map(_told, message.parts))))
+    ]
+
+
+def _told(part: Part) -> str:
+    match part:
+        case str():
+            return part
+        case ToolCall():
+            return f"[Called {part.name} with {_json(part.input)}]"
+        case ToolResult():
+            return f"[The tool {'failed' if part.is_error else 'returned'}: {part.text}]"
+        case Image():
+            return "[An image, left out]"
+    return ""
+
+
+def _json(value: object) -> str:
+    # Unlike orjson, this takes integers of any size, which a caller's JSON may hold.
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,129 @@
+"""What a remote agent does, told as the events of a run."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+from bridge.agents.link import Peer
+from bridge.core.errors import BridgeError
+from bridge.core.events import (
+    ModelFinished,
+    StepStarted,
+    TextDelta,
+    TextReset,
+    ToolFinished,
+    ToolStarted,
+)
+from bridge.core.messages import ToolCall, ToolResult
+from bridge.core.result import Usage
+from bridge.core.run import Run
+from bridge.core.text import clip
+
+MAX_ANSWER_CHARS = 1_000_000
+MAX_TOOL_CALLS = 1000
+
+
+class Answer(NamedTuple):
+    text: str
+    # Called once the turn has succeeded: keeps the remote session, and gives its continuation.
+    keep: Callable[[], str] | None = None
+
+
+class Relay:
+    """A context manager around one turn, so that all it reports as started also finishes."""
+
+    def __init__(self, peer: Peer, run: Run, model: str, *, streams: bool) -> None:
+        self.steps = 0
+        self._peer, self._run, self._model, self._streams = peer, run, model, streams
+        # It becomes a metric's label, so it cannot be the name that the peer gives.
+        self._label = f"{peer.name}/tool"
+        self._usage = Usage()
+        self._since = time.monotonic()
+        self._said: list[str] = []  # in this step
+        self._chars = 0
+        self._calls = 0
+        self._running: dict[str, tuple[ToolCall, float]] = {}
+        self._used_tools = False
+
+    def __enter__(self) -> Self:
+        self._start_step()
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        for call, _ in list(self._running.values()):
+            self._finish_tool(call, "No result was reported.", "cancelled")
+        if isinstance(error, BridgeError):
+            self._report(error.code, self._usage, error=error.message)
+        else:
+            self._report("cancelled" if error else "ok", self._usage)
+
+    def charge(self, usage: Usage) -> None:
+        self._usage = self._usage.plus(usage)
+        self._run.charge(usage)
+
+    def say(self, text: str) -> None:
+        self._chars += len(text)
+        self._limit(self._chars)
+        if self._used_tools:
+            self._start_step()
+        if self._streams and text:
+            self._said.append(text)
+            self._run.emit(TextDelta(text))
+
+    def remark(self, text: str) -> None:
+        """Pass on what it said before calling tools."""
+        self._limit(len(text))
+        self._report("ok", Usage(), interim_text=text)
+
+    def tool_started(self, call: ToolCall) -> None:
+        if call.id in self._running:
+            return
+        self._calls += 1
+        if self._calls > MAX_TOOL_CALLS:
+            raise self._peer.error(f"made more than {MAX_TOOL_CALLS:,} tool calls. Ask for less")
+        self._running[call.id] = call, time.monotonic()
+        self._run.emit(ToolStarted(call, self._label))
+
+    def tool_finished(self, call: ToolCall, text: str, *, failed: bool) -> None:
+        self.tool_started(call)
+        self._finish_tool(call, text, "error" if failed else "ok")
+        self._used_tools = True
+
+    def conclude(self, text: str) -> str:
+        """Check the whole answer, and make what has been streamed agree with it."""
+        self._limit(len(text))
+        if not text.strip():
+            raise self._peer.error("gave an empty answer. Check its model, and its log")
+        if self._used_tools:
+            self._start_step()
+        if self._streams and "".join(self._said).strip() != text.strip():
+            if self._said:
+                self._run.emit(TextReset())
+            self._run.emit(TextDelta(text))
+        return text
+
+    def _start_step(self) -> None:
+        self.steps += 1
+        self._said, self._used_tools = [], False
+        self._run.emit(StepStarted(self.steps))
+
+    def _finish_tool(self, call: ToolCall, text: str, outcome: str) -> None:
+        _, started = self._running.pop(call.id)
+        text = clip(self._peer.redact(text), self._run.limits.tool_result_chars)
+        result = ToolResult(call.id, text, is_error=outcome != "ok")
+        self._run.emit(ToolFinished(call, self._label, result, outcome, time.monotonic() - started))
+
+    def _report(
+        self, outcome: str, usage: Usage, *, interim_text: str = "", error: str | None = None
+    ) -> None:
+        since, self._since = self._since, time.monotonic()
+        seconds = self._since - since
+        self._run.emit(
+            ModelFinished(
+                self._model, outcome, seconds, usage, interim_text=interim_text, error=error
+            )
+        )
+
+    def _limit(self, chars: int) -> None:
+        if chars > MAX_ANSWER_CHARS:
+            raise self._peer.error(f"said more than {MAX_ANSWER_CHARS:,} characters. Ask for less")

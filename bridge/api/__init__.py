@@ -1,0 +1,1 @@
+"""The ways to reach the service. An API translates, and decides nothing."""

@@ -1,0 +1,83 @@
+"""The web console: static files that talk to the REST API."""
+
+import asyncio
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from bridge.core.errors import BridgeError
+from bridge.service import Service
+
+FOLDER = Path(__file__).with_name("static")
+PAGE = "index.html"
+
+# Not `mimetypes`: on Windows it asks the registry, which may call a script plain text.
+TYPES = {
+    ".css": "text/css",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".mjs": "text/javascript",
+    ".svg": "image/svg+xml",
+    ".woff2": "font/woff2",
+}
+POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "font-src 'self'",
+    "connect-src 'self'",
+    "img-src 'self' data:",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    # Nothing but the sanitiser may turn a string into markup.
+    "require-trusted-types-for 'script'",
+    "trusted-types dompurify",
+)
+HEADERS = {
+    "Content-Security-Policy": "; ".join(POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",  # so that an upgrade never mixes old modules with new ones
+}
+
+
+class File(NamedTuple):
+    body: bytes
+    media_type: str
+    etag: str
+
+
+def routes(service: Service) -> list[Route]:
+    async def console(request: Request) -> Response:
+        if not service.settings.server.console:
+            raise BridgeError(
+                "not_found", "the console is off (server.console). MCP is served at /mcp"
+            )
+        file = (await asyncio.to_thread(_files)).get(request.path_params.get("name"))
+        if file is None:
+            raise BridgeError("not_found", "the console has no such file. Its page is at /")
+        headers = {**HEADERS, "ETag": file.etag}
+        if file.etag in request.headers.get("if-none-match", ""):
+            return Response(status_code=304, headers=headers)
+        return Response(file.body, headers=headers, media_type=file.media_type)
+
+    return [Route("/", console), Route("/console/{name:path}", console)]
+
+
+@cache
+def _files() -> dict[str | None, File]:
+    """By name under /console/, and the page under None. No caller's text ever becomes a path."""
+    paths = (path for path in FOLDER.rglob("*") if path.suffix in TYPES)
+    names = (path.relative_to(FOLDER).as_posix() for path in paths)
+    return {None if name == PAGE else name: _read(FOLDER / name) for name in names}
+
+
+def _read(path: Path) -> File:
+    body = path.read_bytes()
+    return File(body, TYPES[path.suffix], f'"{hashlib.sha256(body).hexdigest()[:32]}"')

@@ -1,0 +1,125 @@
+"""What the HTTP APIs share."""
+
+import asyncio
+import codecs
+import math
+import re
+from collections.abc import Awaitable
+from typing import Any, Protocol, TypeVar
+
+import anyio
+import orjson
+import pydantic_core
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Scope
+
+from bridge.core.errors import BridgeError
+from bridge.core.messages import Json
+from bridge.core.run import Caller
+from bridge.core.turn import Result
+from bridge.service import Call
+
+T = TypeVar("T")
+
+# What the guard leaves in the scope.
+CALLER, HOLD, ROOM = "bridge.caller", "bridge.hold", "bridge.room"
+
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+# An escaped backslash or a whole pair is kept; a surrogate that is left over is lone.
+_ESCAPE = re.compile(
+    rb"(\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})"
+    rb"|\\u[dD][89a-fA-F][0-9a-fA-F]{2}"
+)
+
+
+class Room(Protocol):
+    """Counts an answer toward `server.max_buffered_bytes`, until the request ends at the latest."""
+
+    def queue(self, size: int) -> None:
+        """So many more bytes wait to be sent, or fewer."""
+
+    def reserve(self, size: int) -> None:
+        """For an answer that can be asked for again. Raises `overloaded` if there is no room."""
+
+
+def make_room(scope: Scope, stored: Result) -> Result:
+    """A request of a few bytes can fetch a stored result of any size, any number of times."""
+    room: Room = scope[ROOM]
+    room.reserve(len(orjson.dumps([stored.text, *(stored.output or ()), stored.fields])))
+    return stored
+
+
+def caller_of(scope: Scope) -> Caller:
+    caller: Caller = scope[CALLER]
+    return caller
+
+
+def call_of(request: Request) -> Call:
+    scope = request.scope
+    return Call(caller_of(scope), traceparent=header(scope, b"traceparent"), hold=scope[HOLD])
+
+
+def header(scope: Scope, name: bytes) -> str | None:
+    return next((value.decode("latin-1") for key, value in scope["headers"] if key == name), None)
+
+
+def public_url(request: Request, configured: str | None) -> str:
+    return (configured or str(request.base_url)).rstrip("/")
+
+
+def as_utf8(body: bytes) -> bytes:
+    """In UTF-8, with no BOM and no lone surrogate, which JavaScript leaves of a cut emoji."""
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes
+        body = body.decode("utf-16", errors="replace").encode()
+    body = body.removeprefix(codecs.BOM_UTF8)
+    if b"\\" in body and _SURROGATE.search(body):
+        return _ESCAPE.sub(lambda match: match[1] or rb"\ufffd", body)
+    return body
+
+
+async def read_json(request: Request) -> Json:
+    """Whatever the Content-Type says, since `curl -d` says that it is a form."""
+    body = await request.body()
+    try:
+        content = pydantic_core.from_json(as_utf8(body), allow_inf_nan=False)
+    except ValueError as error:
+        raise BridgeError(
+            "invalid_request", f"the body is not JSON in UTF-8 ({error}). Send a JSON object"
+        ) from None
+    if not isinstance(content, dict):
+        raise BridgeError("invalid_request", "the body must be a JSON object")
+    return content
+
+
+async def while_connected(request: Request, work: Awaitable[T]) -> T:
+    """Cancels `work`, and raises `ClientDisconnect`, if the caller leaves. Read the body first."""
+    with anyio.CancelScope() as scope:
+
+        async def watch() -> None:
+            while (await request.receive())["type"] != "http.disconnect":
+                pass
+            scope.cancel()
+
+        watcher = asyncio.create_task(watch())
+        try:
+            return await work
+        finally:
+            watcher.cancel()
+    raise ClientDisconnect
+
+
+def json_response(content: Any, status: int = 200) -> Response:
+    return Response(orjson.dumps(content), status, media_type="application/json")
+
+
+def error_body(error: BridgeError) -> Json:
+    turn = {"turn_id": error.turn_id} if error.turn_id else {}
+    return {"error": {"code": error.code, "message": error.message, **turn}}
+
+
+def error_response(error: BridgeError, body: Json | None = None) -> Response:
+    response = json_response(body or error_body(error), error.status)
+    if error.retry_after is not None:
+        response.headers["Retry-After"] = str(max(1, math.ceil(error.retry_after)))
+    return response

@@ -1,0 +1,73 @@
+"""What the calling model reads about an agent's tool.
+
+Some clients drop or mangle `anyOf`, type lists, `default: null` and `$ref`, so each property has
+one plain `type`. These schemas only describe: `bridge.inputs` reads arguments more generously.
+"""
+
+from mcp_types import ToolAnnotations
+
+from bridge.catalog import Entry
+from bridge.core.messages import Json
+
+NO_MEMORY = (
+    "The agent remembers nothing between calls: to continue a conversation, "
+    "pass all earlier messages in `history`."
+)
+
+_IMAGE: Json = {
+    "data": {"type": "string", "description": "Base64, or a data URL."},
+    "mime_type": {"type": "string"},
+}
+_ENTRY: Json = {
+    "role": {"type": "string", "description": "user, assistant or tool"},
+    "content": {"type": "string"},
+}
+
+
+def description(entry: Entry) -> str:
+    return f"{entry.description.strip()}\n\n{NO_MEMORY}"
+
+
+def message_schema(entry: Entry, *, image_paths: bool) -> Json:
+    path = {"type": "string", "description": "A file's absolute path, in place of data."}
+    properties: Json = {
+        "message": {"type": "string", "description": "What to say. May be empty with images."},
+        "images": _objects(
+            "Images that go with the message.", {**_IMAGE, "path": path} if image_paths else _IMAGE
+        ),
+        "history": _objects("The conversation so far, oldest first, without this message.", _ENTRY),
+        "conversation_id": {"type": "string", "description": "Your own label, for logs."},
+        "response_schema": {"type": "object", "description": "A JSON Schema for this answer."},
+        "transcript": {
+            "type": "boolean",
+            "description": "Return this turn's history entries, tool calls included, in _meta.",
+        },
+    }
+    if entry.settings.tiers:
+        properties["tier"] = {
+            "type": "string",
+            "enum": ["light", "medium", "heavy"],
+            "description": "How capable a model should answer.",
+        }
+    if entry.settings.keep_session:
+        properties["continuation"] = {
+            "type": "string",
+            "description": "The continuation from the last result, to go on in the same chat.",
+        }
+    return {"type": "object", "properties": properties, "required": ["message"]}
+
+
+def annotations(entry: Entry) -> ToolAnnotations:
+    """Until an agent's tools are known, they may do anything."""
+    toolset = entry.toolbox.known() if entry.toolbox else None
+    if toolset is None:
+        return ToolAnnotations(read_only_hint=False, destructive_hint=True)
+    writers = [tool for tool in toolset.by_name.values() if not tool.read_only]
+    return ToolAnnotations(
+        read_only_hint=not writers, destructive_hint=any(tool.destructive for tool in writers)
+    )
+
+
+def _objects(description: str, properties: Json) -> Json:
+    items = {"type": "object", "properties": properties}
+    return {"type": "array", "description": description, "items": items}

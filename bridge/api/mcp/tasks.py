@@ -1,0 +1,136 @@
+"""The MCP tasks extension. A task is a detached turn, and its id is the turn's handle.
+
+FastMCP's own engine for tasks is a job queue: it leaves arguments readable in Redis, and hands a
+dead worker's job to another, which would run a turn's tools twice.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from fastmcp.server.dependencies import get_http_headers
+from fastmcp.server.extensions import MethodBinding, ServerExtension
+from fastmcp.tools import ToolResult
+from fastmcp.utilities.tasks import TASKS_EXTENSION_ID
+from mcp.server.context import ServerRequestContext
+from mcp.server.session import ServerSession
+from mcp.shared.exceptions import MCPError
+from mcp.shared.inbound import MCP_NAME_HEADER, decode_header_value
+from mcp_types import CallToolResult, ElicitResult, RequestParams, jsonrpc
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import BaseModel, Field
+
+from bridge.api.mcp import approval
+from bridge.api.mcp.origin import endpoint_of_request
+from bridge.api.mcp.tools import failure, success
+from bridge.core.errors import BridgeError
+from bridge.core.messages import Json
+from bridge.service import Call, Service
+from bridge.service.long.turns import MAX_HANDLE_CHARS
+from bridge.service.records import KEEP_SECONDS, Record
+
+POLL_MILLISECONDS = 1000
+
+
+class TaskCreated(ToolResult):
+    """Carries a task out of a tool. The server sends `task` in its place."""
+
+    task: Json
+
+    def __init__(self, handle: str, record: Record) -> None:
+        task = {**_task(handle, record, "working"), "resultType": "task"}
+        BaseModel.__init__(self, content=[], task=task)
+
+
+class _Params(RequestParams):
+    task_id: str = Field(max_length=MAX_HANDLE_CHARS)
+    input_responses: dict[str, ElicitResult] = Field(default_factory=dict)
+
+
+_Method = Callable[[_Params, Call, ServerSession], Awaitable[Json]]
+
+
+class Tasks(ServerExtension):
+    identifier = TASKS_EXTENSION_ID
+
+    def __init__(self, service: Service) -> None:
+        self._long = service.long
+        self._stdio = service.stdio
+
+    def methods(self) -> Sequence[MethodBinding]:
+        methods = {"get": self._get, "update": self._update, "cancel": self._cancel}
+        versions = frozenset(MODERN_PROTOCOL_VERSIONS)
+        return [
+            MethodBinding(f"tasks/{name}", _Params, partial(self._serve, method), versions)
+            for name, method in methods.items()
+        ]
+
+    async def _serve(
+        self, method: _Method, context: ServerRequestContext[Any, Any], params: _Params
+    ) -> Json:
+        if self.client_settings(context) is None:
+            needed: Json = {"requiredCapabilities": {"extensions": {TASKS_EXTENSION_ID: {}}}}
+            message = f"declare the extension {TASKS_EXTENSION_ID} in this request"
+            raise MCPError(jsonrpc.MISSING_REQUIRED_CLIENT_CAPABILITY, message, needed)
+        routed = get_http_headers(include_all=True).get(MCP_NAME_HEADER.lower())
+        if routed is not None and decode_header_value(routed) != params.task_id:
+            raise MCPError(jsonrpc.HEADER_MISMATCH, f"{MCP_NAME_HEADER} must equal taskId")
+        caller, agent = endpoint_of_request(self._stdio)
+        try:
+            return await method(params, Call(caller, can_pause=True, agent=agent), context.session)
+        except BridgeError as error:
+            code = jsonrpc.INVALID_PARAMS if error.status < 429 else jsonrpc.INTERNAL_ERROR
+            raise MCPError(code, str(error)) from None
+
+    async def _get(self, params: _Params, call: Call, session: ServerSession) -> Json:
+        record = await self._long.detached.look(params.task_id, call)
+        task = partial(_task, params.task_id, record)
+        if record.state == "pending":
+            return {**task("working"), "statusMessage": record.result.fields["progress"]}
+        if record.state == "cancelled":
+            return task("cancelled")
+        if record.state == "approval" and approval.can_ask(session):
+            fields = record.result.fields
+            requests = approval.input_requests(fields["calls"], fields["resume_token"])
+            wire = {key: _wire(request) for key, request in requests.items()}
+            return {**task("input_required"), "inputRequests": wire}
+        # "failed" is for protocol errors. A turn's error is a tool result, as without a task.
+        outcome = record.outcome
+        result = failure(outcome) if isinstance(outcome, BridgeError) else success(outcome)
+        wrapped = CallToolResult(
+            content=result.content,
+            structured_content=result.structured_content,
+            is_error=result.is_error,
+            _meta=result.meta,
+        )
+        return {**task("completed"), "result": _wire(wrapped)}
+
+    async def _update(self, params: _Params, call: Call, session: ServerSession) -> Json:
+        """An answer to any question but the open one is ignored, as the extension requires."""
+        record = await self._long.detached.look(params.task_id, call)
+        if record.state == "approval":
+            key = approval.question_key(record.result.fields["resume_token"])
+            if key in params.input_responses:
+                approve = approval.is_yes(params.input_responses[key])
+                await self._long.resume_in_place(params.task_id, record, approve, call)
+        return {}
+
+    async def _cancel(self, params: _Params, call: Call, session: ServerSession) -> Json:
+        await self._long.cancel(params.task_id, call)
+        return {}
+
+
+def _task(handle: str, record: Record, status: str) -> Json:
+    return {
+        "taskId": handle,
+        "status": status,
+        "createdAt": datetime.fromtimestamp(record.created, UTC).isoformat(),
+        "lastUpdatedAt": datetime.fromtimestamp(record.updated, UTC).isoformat(),
+        "ttlMs": round((record.updated - record.created + KEEP_SECONDS) * 1000),
+        "pollIntervalMs": POLL_MILLISECONDS,
+    }
+
+
+def _wire(model: BaseModel) -> Json:
+    return model.model_dump(by_alias=True, mode="json", exclude_none=True)

@@ -1,0 +1,51 @@
+"""The routes for load balancers and Prometheus. They need no credentials."""
+
+import asyncio
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from bridge.api.http import json_response
+from bridge.core.errors import BridgeError
+from bridge.service import Service
+from bridge.telemetry.metrics import CONTENT_TYPE
+
+
+def probe_routes(service: Service) -> list[Route]:
+    async def live(request: Request) -> Response:
+        return json_response({"status": "alive"})
+
+    async def ready(request: Request) -> Response:
+        return _readiness(service)
+
+    async def health(request: Request) -> Response:
+        return json_response({"status": "ok", "service": service.settings.name})
+
+    return [Route("/live", live), Route("/ready", ready), Route("/health", health)]
+
+
+def detail_routes(service: Service) -> list[Route]:
+    """These tell the agents' names, so `server.ops_port` can move them out of callers' reach."""
+
+    async def agent_ready(request: Request) -> Response:
+        entry = service.catalog.exposed.get(request.path_params["agent"])
+        if entry is None:
+            raise BridgeError("not_found", "there is no such agent. Check its name in agents.yaml")
+        if service.ready and not entry.ready:
+            return json_response({"status": "unavailable"}, 503)
+        return _readiness(service)
+
+    async def metrics(request: Request) -> Response:
+        metrics = service.telemetry.metrics
+        metrics.dependencies(each.health for each in service.catalog.dependencies)
+        text = await asyncio.to_thread(metrics.render)
+        return Response(text, headers={"Content-Type": CONTENT_TYPE})
+
+    return [Route("/agents/{agent}/ready", agent_ready), Route("/metrics", metrics)]
+
+
+def _readiness(service: Service) -> Response:
+    if service.ready:
+        return json_response({"status": "ready"})
+    return json_response({"status": "draining" if service.draining else "starting"}, 503)

@@ -1,0 +1,116 @@
+"""A turn's events, as a stream of server-sent events."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Protocol
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from bridge.api.http import ROOM, Room, while_connected
+from bridge.core.errors import BridgeError, bare
+from bridge.core.events import Event
+from bridge.core.run import Run
+from bridge.core.turn import Result
+from bridge.service import Call
+
+Work = Callable[[Call], Awaitable[Result]]
+
+PING_SECONDS = 15.0  # keeps proxies from closing a quiet stream
+HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-cache, no-transform"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class Dialect(Protocol):
+    def event(self, run: Run, event: Event) -> bytes:
+        """The frames for this event, if any. Raising `BridgeError` ends the turn."""
+
+    def failure(self, error: BridgeError) -> bytes:
+        """The frames that end a stream that has failed."""
+
+
+class EventStream(Response):
+    """Sends no status until it has something to say, so that an early failure gets its own."""
+
+    def __init__(self, work: Work, call: Call, dialect: Dialect) -> None:
+        self._work = work
+        self._call = replace(call, listener=self._hear, streams=True)
+        self._dialect = dialect
+        self._frames = bytearray()  # they wait here while the caller is slow to read
+        self._fault: Exception | None = None
+        self._room: Room | None = None
+        self._news = asyncio.Event()
+        self._open = False
+        self._written = asyncio.get_running_loop().time()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._room = scope[ROOM]
+        turn = asyncio.ensure_future(self._work(self._call))
+        turn.add_done_callback(lambda _: self._news.set())
+        try:
+            last = await while_connected(Request(scope, receive), self._relay(turn, send))
+        finally:
+            self._room = None
+            if not turn.cancel() and not turn.cancelled():
+                turn.exception()  # else asyncio reports a failure that nobody stayed to hear
+        await self._write(send, last, more=False)
+
+    def _hear(self, run: Run, event: Event) -> None:
+        if self._fault or not self._room:
+            return
+        try:
+            frames = self._dialect.event(run, event)
+        except Exception as error:  # for `_relay` to raise, since a listener must not
+            if isinstance(error, BridgeError):
+                error.turn_id = run.turn_id
+            self._fault = error
+        else:
+            self._frames += frames
+            self._room.queue(len(frames))
+        self._news.set()
+
+    async def _relay(self, turn: asyncio.Future[Result], send: Send) -> bytes:
+        """Gives the last frames, unsent."""
+        frames = b""
+        try:
+            while True:
+                frames += await self._next_frames()
+                if self._fault:
+                    raise self._fault
+                if turn.done():
+                    turn.result()
+                    return frames
+                await self._write(send, frames, more=True)
+                frames = b""
+        except BridgeError as error:
+            if not self._open:
+                raise
+            return frames + self._dialect.failure(bare(error))
+
+    async def _next_frames(self) -> bytes:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PING_SECONDS):
+                await self._news.wait()
+        self._news.clear()
+        frames, self._frames = bytes(self._frames), bytearray()
+        if self._room:
+            self._room.queue(-len(frames))  # the guard counts what is being sent
+        return frames
+
+    async def _write(self, send: Send, frames: bytes, *, more: bool) -> None:
+        now = asyncio.get_running_loop().time()
+        if not frames and more:
+            if now < self._written + PING_SECONDS:
+                return
+            frames = b": ping\n\n"
+        if not self._open:
+            self._open = True
+            await send({"type": "http.response.start", "status": 200, "headers": HEADERS})
+        self._written = now
+        await send({"type": "http.response.body", "body": frames, "more_body": more})

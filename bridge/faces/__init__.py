@@ -1,1 +1,0 @@
-"""The ways to reach the service. A face translates, and decides nothing."""

@@ -1,0 +1,16 @@
+"""What callers send, read as they meant it. Every API comes through here."""
+
+from bridge.inputs.arguments import Arguments, read_arguments
+from bridge.inputs.transcript import to_entries
+from bridge.inputs.values import absent, decoded, read_flag, read_form, read_text
+
+__all__ = [
+    "Arguments",
+    "absent",
+    "decoded",
+    "read_arguments",
+    "read_flag",
+    "read_form",
+    "read_text",
+    "to_entries",
+]

@@ -1,0 +1,116 @@
+"""send_message's arguments, made into a `Turn`."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from bridge.core.errors import BridgeError
+from bridge.core.messages import Message
+from bridge.core.text import clip, encodable
+from bridge.core.turn import Tier, Turn
+from bridge.inputs.history import History
+from bridge.inputs.media import MAX_IMAGES, MediaReader, list_images
+from bridge.inputs.values import Warnings, absent, invalid, read_flag, read_form, read_text
+
+MAX_ARGUMENTS = 64
+MAX_CONVERSATION_ID_CHARS = 256
+
+NAMES = frozenset(
+    {
+        "message",
+        "images",
+        "history",
+        "conversation_id",
+        "continuation",
+        "response_schema",
+        "transcript",
+        "tier",
+    }
+)
+# What other APIs call them, in lower case and without separators.
+_OTHER_NAMES = {
+    **dict.fromkeys(("prompt", "text", "input", "query", "question", "content", "msg"), "message"),
+    **dict.fromkeys(("messages", "previousmessages", "conversation"), "history"),
+    **dict.fromkeys(("attachments", "imageurl", "imageurls", "imagedata", "imagepath"), "images"),
+    **dict.fromkeys(("schema", "jsonschema", "outputschema", "responseformat"), "response_schema"),
+}
+_TIERS: dict[str, Tier] = {tier: tier for tier in get_args(Tier)}
+
+
+@dataclass(slots=True)
+class Arguments:
+    turn: Turn
+    conversation_id: str | None = None
+    transcript: bool = False
+    warnings: Sequence[str] = ()
+
+
+async def read_arguments(
+    arguments: Mapping[str, Any], *, image_roots: Sequence[Path] = ()
+) -> Arguments:
+    """Raises `BridgeError` for what would change the answer; the rest becomes warnings."""
+    warnings = Warnings()
+    if not NAMES.issuperset(arguments):
+        _check_unknown(arguments, warnings)
+    text = read_text(arguments.get("message"), "message")
+    said = (text,) if text and not text.isspace() else ()
+    attached = list_images(arguments.get("images"), "images")
+    if not said and not attached:
+        raise invalid("message is empty. Send the text for the agent, or at least one image")
+    if len(attached) > MAX_IMAGES:
+        raise BridgeError("too_large", f"images holds more than {MAX_IMAGES}. Send fewer")
+    conversation_id = _optional(arguments, "conversation_id", MAX_CONVERSATION_ID_CHARS)
+    continuation = _optional(arguments, "continuation")
+    transcript = read_flag(arguments.get("transcript"), "transcript")
+    tier = _read_tier(_optional(arguments, "tier"))
+    form = read_form(arguments.get("response_schema"))
+
+    # Images come last, so that any other mistake is reported before the slow work.
+    history = History(arguments.get("history"), warnings)
+    media = MediaReader(image_roots)
+    images = await media.read_all(attached)
+    earlier = await history.messages(media, room=MAX_IMAGES - len(images))
+    turn = Turn(Message("user", (*said, *images)), earlier, form, tier, continuation)
+    return Arguments(turn, conversation_id, transcript, warnings.to_list())
+
+
+def _optional(arguments: Mapping[str, Any], name: str, limit: int | None = None) -> str | None:
+    value = arguments.get(name)
+    return None if absent(value) else read_text(value, name, limit)
+
+
+def _read_tier(text: str | None) -> Tier | None:
+    if text is None:
+        return None
+    if tier := _TIERS.get(text.strip().lower()):
+        return tier
+    raise invalid(f"tier must be one of {', '.join(_TIERS)}")
+
+
+def _check_unknown(arguments: Mapping[str, Any], warnings: Warnings) -> None:
+    """A misspelt `history` must fail: the agent would answer well, having forgotten everything."""
+    known = f"The arguments are {', '.join(sorted(NAMES))}"
+    if len(arguments) > MAX_ARGUMENTS:
+        raise invalid(f"there are more than {MAX_ARGUMENTS} arguments. {known}")
+    for name, value in arguments.items():
+        if name in NAMES or absent(value):
+            continue
+        shown = encodable(clip(name, 64))
+        meant = _meant(shown)
+        if meant and not _given(arguments.get(meant)) and _given(value):
+            raise invalid(f"unknown argument {shown!r}. Did you mean {meant!r}?")
+        warnings.add(f"unknown argument {shown!r} was ignored. {known}")
+
+
+def _given(value: Any) -> bool:
+    return not absent(value) and value != []
+
+
+def _meant(name: str) -> str | None:
+    letters = "".join(filter(str.isalnum, name.lower()))
+    if "history" in letters:
+        return "history"
+    close = difflib.get_close_matches(letters, NAMES, n=1, cutoff=0.75)
+    return _OTHER_NAMES.get(letters, close[0] if close else None)

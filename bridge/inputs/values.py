@@ -1,0 +1,164 @@
+"""Readers for single arguments. Each takes the argument's name, for its error."""
+
+import json
+from typing import Any
+
+import orjson
+
+from bridge.core.errors import BridgeError
+from bridge.core.text import encodable
+from bridge.core.turn import Form
+from bridge.schema import Schema
+from bridge.schema.form import SchemaForm
+
+MAX_DEPTH = 100
+MAX_VALUES = 200_000
+MAX_MARKS = 1_000_000  # commas and opening brackets in JSON text, as in a request's body
+MAX_WARNINGS = 20
+
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class Skipped(Exception):
+    """A part of the input that can be left out. The text says why, and quotes no content."""
+
+
+def invalid(message: str) -> BridgeError:
+    return BridgeError("invalid_request", message)
+
+
+def absent(value: Any) -> bool:
+    """Calling models fill in the optional arguments that they do not need."""
+    return value is None or value == "" or value == "null"
+
+
+def read_text(value: Any, name: str, limit: int | None = None) -> str:
+    """Text as it is, a number as its text, and null as empty. Never decoded."""
+    if value is None:
+        return ""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise invalid(f"{name} must be text, not {kind_of(value)}")
+    text = encodable(str(value))
+    if limit is not None and len(text) > limit:
+        raise invalid(f"{name} is longer than {limit} characters")
+    return text
+
+
+def read_flag(value: Any, name: str) -> bool:
+    if absent(value):
+        return False
+    flag = _FLAGS.get(str(value).lower()) if isinstance(value, str | int) else None
+    if flag is None:
+        raise invalid(f"{name} must be true or false")
+    return flag
+
+
+def decoded(value: Any, name: str, marks: "JsonBudget | None" = None) -> Any:
+    """A list or an object, which some clients send as JSON text. None when absent."""
+    if absent(value):
+        return None
+    if not isinstance(value, str):
+        return value
+    try:
+        return parse(value, marks or JsonBudget(name))
+    except Skipped as problem:
+        raise invalid(f"{name} {problem}. Send it as a JSON list or object") from None
+
+
+def read_form(value: Any, name: str = "response_schema") -> Form | None:
+    document = decoded(value, name)
+    if document is None or document == {}:
+        return None
+    try:
+        return SchemaForm(Schema(document))
+    except BridgeError as error:
+        raise BridgeError(error.code, f"{name}: {error.message}") from None
+
+
+def parse(text: str, marks: "JsonBudget") -> Any:
+    marks.count(text)
+    # Unlike orjson, this keeps long integers exact, and takes line breaks that models leave raw.
+    try:
+        return json.loads(text.removeprefix("\ufeff"), strict=False)
+    except json.JSONDecodeError as error:
+        raise Skipped(f"is text that is not JSON ({error.msg}: character {error.pos})") from None
+    except (ValueError, RecursionError):
+        raise Skipped("is nested too deeply, or holds a number that is too long") from None
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and any other value as JSON."""
+    if isinstance(value, str):
+        return encodable(value)
+    try:
+        return orjson.dumps(value).decode()
+    except orjson.JSONEncodeError:
+        pass
+    try:
+        return encodable(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+    except (ValueError, RecursionError):
+        raise Skipped("it is nested too deeply, or holds a number that is too long") from None
+
+
+def kind_of(value: Any) -> str:
+    kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
+    return "null" if value is None else kinds.get(type(value), "a number")
+
+
+class Budget:
+    """Bounds the work that one argument may cause, however its values are spread."""
+
+    def __init__(self, name: str, limit: int = MAX_VALUES, unit: str = "values") -> None:
+        self._left = limit
+        self._spent = f"{name} holds more than {limit:,} {unit}. Send less"
+
+    def spend(self, values: int) -> None:
+        self._left -= values
+        if self._left < 0:
+            raise BridgeError("too_large", self._spent)
+
+    def encodable(self, value: Any, depth: int = 0) -> Any:
+        """A copy that every JSON encoder takes."""
+        if isinstance(value, str):
+            return encodable(value)
+        if isinstance(value, int):
+            return value if -(2**63) <= value < 2**64 else str(value)
+        if isinstance(value, float):
+            return value if value - value == 0 else str(value)  # NaN and the infinities
+        if value is None:
+            return None
+        if depth == MAX_DEPTH:
+            raise Skipped(f"is nested more than {MAX_DEPTH} levels deep")
+        self.spend(len(value))
+        if isinstance(value, dict):
+            return {encodable(key): self.encodable(item, depth + 1) for key, item in value.items()}
+        return [self.encodable(item, depth + 1) for item in value]
+
+
+class JsonBudget(Budget):
+    """Bounds what JSON text may unfold into. Escaped, its commas pass the count of the body's."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, MAX_MARKS, "commas and brackets within text")
+
+    def count(self, text: str) -> None:
+        self.spend(sum(text.count(mark) for mark in ",[{"))
+
+
+class Warnings:
+    """The first few, and a count of the rest."""
+
+    def __init__(self) -> None:
+        self._shown: list[str] = []
+        self._hidden = 0
+
+    def add(self, text: str) -> None:
+        if len(self._shown) < MAX_WARNINGS:
+            self._shown.append(text)
+        else:
+            self._hidden += 1
+
+    def to_list(self) -> list[str]:
+        if self._hidden:
+            return [*self._shown, f"and {self._hidden:,} more problems with the arguments"]
+        return self._shown

@@ -1,0 +1,100 @@
+"""What a model API consists of: a way to write a request, and a way to read its answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+from bridge.core.messages import Json, Message, Part, ToolCall
+from bridge.core.model import Finish, ModelInfo
+from bridge.core.result import Usage
+from bridge.core.run import Run
+from bridge.models.codec import DONE, count, decode, encode
+from bridge.schema import MAX_DEPTH, too_deep
+
+ANSWER_TOOL = "give_final_answer"
+
+
+@dataclass(slots=True)
+class Prompt:
+    instructions: str
+    messages: list[Message]  # as `tidy` leaves them
+    tools: Sequence[Any]  # as `Api.tool` writes them
+    choice: Literal["auto", "none", "required", "answer"]  # "answer": `ANSWER_TOOL` must be called
+    schema: Json | None  # of the answer, for the API's own field
+    stream: bool
+    max_tokens: int | None  # as configured
+    options: Json  # joined to the body afterwards
+
+
+class Answer(NamedTuple):
+    parts: Sequence[Part]
+    finish: Finish
+    usage: Usage
+    cache_writes: int = 0  # input tokens that were written to a cache, at a price of their own
+
+
+class Reader(Protocol):
+    """Reads one response. Raises `Refused` for an error inside it."""
+
+    done: bool  # the last event has come
+
+    def event(self, event: Any) -> str:
+        """Take the next event of a stream, and give the text that it adds to the answer."""
+
+    def whole(self, body: Any) -> None:
+        """Take a response that was not streamed."""
+
+    def answer(self) -> Answer | None:
+        """None if the response ended before the answer did."""
+
+
+class Api(Protocol):
+    """Made for one model."""
+
+    path: str
+
+    def __init__(self, info: ModelInfo, host: str) -> None: ...
+
+    @staticmethod
+    def tool(name: str, description: str, schema: Json) -> Json: ...
+
+    async def body(self, prompt: Prompt, run: Run) -> Json: ...
+
+    def reader(self, *, unopened_thought: bool = False) -> Reader:
+        """`unopened_thought` matters only to an API that leaves thoughts in the text."""
+
+
+def read_call(id_: Any, name: Any, arguments: Any, *, cut: bool = False) -> ToolCall:
+    """`arguments` is JSON text or a value. `cut`: the token limit ended the answer in this call."""
+    value, problem = arguments, None
+    try:
+        for _ in range(2):  # some models encode their arguments twice
+            if isinstance(value, str):
+                value = decode(value) if value.strip() else None
+    except ValueError as error:
+        problem = f"The arguments are not valid JSON ({error}). Send one JSON object."
+    if cut and (problem or not value):
+        problem = "The arguments were cut off by the output limit. Send less at once."
+    elif not problem and not isinstance(value, dict | None):
+        problem = "The arguments must be a JSON object."
+    elif too_deep(value):
+        problem = f"The arguments are nested more than {MAX_DEPTH} levels deep."
+    return ToolCall(str(id_ or ""), str(name or ""), {} if problem else value or {}, problem)
+
+
+def kind_of(event: Any) -> Any:
+    """The type of an event of Messages or Responses. A gateway's errors may come without one."""
+    if event is DONE:
+        return None
+    return event.get("type", "error" if "error" in event else None)
+
+
+def openai_usage(used: Json, read: str, written: str) -> tuple[Usage, int]:
+    """With the cache writes. OpenAI's two APIs differ only in their words for the two sides."""
+    details = used.get(f"{read}_tokens_details") or {}
+    counts = used.get(f"{read}_tokens"), used.get(f"{written}_tokens"), details.get("cached_tokens")
+    return Usage(*map(count, counts)), count(details.get("cache_write_tokens"))
+
+
+def arguments_of(call: ToolCall) -> str:
+    return encode(call.input).decode()

@@ -1,0 +1,74 @@
+"""The models of one catalog: where they are, how they are doing, and chains of them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from bridge.config import ModelSettings, ProviderSettings, Settings
+from bridge.core.dependency import Dependency, Health
+from bridge.core.model import Model
+from bridge.models.embedded.model import EmbeddedModel
+from bridge.models.fallback import Candidate, CoolDown, Fallback
+from bridge.models.http import HttpModel
+from bridge.models.prices import cost_at
+from bridge.models.provider import Calls, Provider
+from bridge.models.transport import Transports
+
+FOREIGN = "chat_api"
+
+
+class _Entry(NamedTuple):
+    candidate: Candidate
+    dependency: Dependency
+
+
+class Models:
+    def __init__(self, settings: Settings, previous: "Models | None" = None) -> None:
+        self._settings = settings
+        self._calls: dict[str, Calls] = previous._calls if previous else defaultdict(Calls)
+        self._transports = Transports()
+        self._providers: dict[str, Provider] = {}
+        self._entries: dict[str, _Entry] = {}  # by settings, since aliases may differ in options
+        self._states: dict[str, tuple[Health, CoolDown]] = {}  # by provider/id
+
+    def chain(self, references: Sequence[str]) -> Model:
+        return Fallback([entry.candidate for entry in self._look_up(references)])
+
+    def dependencies(self, references: Sequence[str]) -> list[Dependency]:
+        return [entry.dependency for entry in self._look_up(references)]
+
+    def foreign(self, provider: ProviderSettings, model_id: str) -> Model:
+        """A model at an endpoint that a caller named. Nothing about it is kept."""
+        foreign = Provider(FOREIGN, provider, self._transports, Calls())
+        settings = ModelSettings(model=f"{FOREIGN}/{model_id}")
+        model = HttpModel(foreign, settings, Health("model", settings.model), priced=False)
+        return Fallback([Candidate(model, provider.max_retries, label=FOREIGN)])
+
+    async def close(self) -> None:
+        for entry in self._entries.values():
+            await entry.dependency.close()
+        await self._transports.close()
+
+    def _look_up(self, references: Sequence[str]) -> list[_Entry]:
+        models = {repr(model): model for model in map(self._settings.model, references)}
+        for key, model in models.items():
+            if key not in self._entries:
+                self._entries[key] = self._build(model)
+        return [self._entries[key] for key in models]
+
+    def _build(self, settings: ModelSettings) -> _Entry:
+        name, provider = settings.provider, self._settings.providers[settings.provider]
+        fresh = Health("model", settings.model), CoolDown()
+        health, cool_down = self._states.setdefault(settings.model, fresh)
+        model: EmbeddedModel | HttpModel
+        if provider.type == "embedded":
+            model = EmbeddedModel(settings)
+        else:
+            if name not in self._providers:
+                self._providers[name] = Provider(
+                    name, provider, self._transports, self._calls[name]
+                )
+            model = HttpModel(self._providers[name], settings, health)
+        price = partial(cost_at, settings.price) if settings.price else None
+        return _Entry(Candidate(model, provider.max_retries, cool_down, price), model)

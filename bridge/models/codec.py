@@ -1,0 +1,74 @@
+"""JSON and server-sent events, as model servers really write them."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+DONE = object()  # the `[DONE]` that ends a Chat Completions stream
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:  # a lone surrogate, or an integer past 64 bits
+        text = json.dumps(value, ensure_ascii=False, default=lambda v: json.loads(orjson.dumps(v)))
+        return text.encode(errors="replace")
+
+
+def base64_string(data: str, *, prefix: str = "") -> orjson.Fragment:
+    """Encoded already. Base64 needs no escapes, for which `encode` would search and make room."""
+    return orjson.Fragment(f'"{prefix}{data}"')
+
+
+def decode(data: bytes | str) -> Any:
+    """Raises `ValueError`. All the text in the value can be encoded again."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:  # perhaps only half a character, or a raw line break
+        text = data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data
+        try:
+            return orjson.loads(encode(json.loads(text, strict=False)))
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+
+
+def count(value: Any) -> int:
+    """A number of tokens, or zero where a server gives something else."""
+    return int(value) if isinstance(value, int | float) and 0 < value < 2**40 else 0
+
+
+class EventParser:
+    """Turns the bytes of a stream, cut anywhere, into the JSON values of its events."""
+
+    def __init__(self) -> None:
+        self._unfinished: list[bytes] = []  # a line whose end has not arrived
+        self._data: list[bytes] = []  # the lines of a value that is spread over several
+
+    def feed(self, chunk: bytes) -> Iterator[Any]:
+        self._unfinished.append(chunk)
+        if b"\n" not in chunk:
+            return
+        *lines, rest = b"".join(self._unfinished).split(b"\n")
+        self._unfinished = [rest]
+        for line in lines:
+            if line.startswith(b"data:"):
+                # Most values take one line, and some servers leave out the blank line after it.
+                if self._data or (value := _whole(line[5:])) is None:
+                    self._data.append(line[5:])
+                else:
+                    yield value
+            elif self._data and not line.strip():
+                data, self._data = b"\n".join(self._data), []
+                if data.strip():
+                    yield decode(data)
+            elif line.startswith(b"error:"):  # older llama.cpp
+                yield {"error": decode(line[6:])}
+
+
+def _whole(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return DONE if data.strip() == b"[DONE]" else None

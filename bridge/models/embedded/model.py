@@ -1,0 +1,162 @@
+"""The embedded model as the bridge sees it: a `Model` and a `Dependency`."""
+
+import asyncio
+import logging
+import time
+from dataclasses import replace
+
+from bridge.config import EMBEDDED_MODEL, ModelSettings
+from bridge.core.dependency import Health
+from bridge.core.errors import ModelError
+from bridge.core.events import TextDelta
+from bridge.core.messages import assistant
+from bridge.core.model import Completion, ModelInfo, ModelRequest
+from bridge.core.result import Usage
+from bridge.core.run import Run
+from bridge.core.text import encodable
+from bridge.core.tool import NO_TOOLS
+from bridge.models.conversation import tidy
+from bridge.models.embedded.process import Child
+
+MAX_OUTPUT_TOKENS = 1024
+# Text with more characters than this for each token of the window is refused without counting.
+MAX_CHARS_PER_TOKEN = 32
+DEFAULT_INSTRUCTIONS = "You are a helpful assistant."
+OPTIONS = {  # with the least and the greatest value of each
+    "repetition_penalty": (0.1, 10),
+    "temperature": (0, 1000),
+    "top_k": (0, 200),
+    "top_p": (0.01, 1),
+}
+
+OTHER_MODELS = (
+    "set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model, as in --model ollama/qwen3"
+)
+CALLS_NO_TOOLS = f"the embedded model cannot call tools; for those, {OTHER_MODELS}"
+
+log = logging.getLogger(__name__)
+
+
+class EmbeddedModel:
+    def __init__(self, model: ModelSettings) -> None:
+        self.info = ModelInfo(
+            model.model,
+            model.context_window,
+            model.max_output_tokens or MAX_OUTPUT_TOKENS,
+            vision=False,
+        )
+        self.health = Health("model", model.model, detail="starting its process")
+        self._settings = model
+        self._child = Child()
+        self._loading: asyncio.Task[ModelError | None] | None = None
+        self._answering = asyncio.Lock()  # one answer at a time: each takes all the model's threads
+
+    async def probe(self) -> None:
+        self._load()
+        await asyncio.sleep(0)  # so that a faulty option shows at once
+
+    async def close(self) -> None:
+        if self._loading:
+            self._loading.cancel()
+            await asyncio.wait([self._loading])
+        await self._child.end()
+
+    async def complete(self, request: ModelRequest, run: Run) -> Completion:
+        started = time.monotonic()
+        if request.tools:
+            run.warn(CALLS_NO_TOOLS)
+        async with self._answering:
+            # Shielded, so that a download outlives a caller who gives up.
+            if error := await asyncio.shield(self._load()):
+                raise ModelError(error.message)
+            self._ask(request)
+            try:
+                return await self._read_answer(request, run, started)
+            except ModelError:
+                raise
+            except BaseException:
+                self._child.kill()  # the next turn starts another
+                raise
+
+    def _load(self) -> asyncio.Task[ModelError | None]:
+        """The attempt that started the child, or a new one if that child is gone."""
+        if self._loading is None and self.info.name == EMBEDDED_MODEL:
+            log.warning(
+                "%s is a small model for a first run: it chats, but calls no tools, reads no "
+                "images and is often wrong. For real work, %s.",
+                self.info.name,
+                OTHER_MODELS,
+            )
+        if self._loading is None or (self._loading.done() and not self._child.alive):
+            self._loading = asyncio.create_task(self._start())
+        return self._loading
+
+    async def _start(self) -> ModelError | None:
+        try:
+            self._check_options()
+            await self._child.start(self._settings.id)
+            while "doing" in (message := await self._child.receive()):
+                self._report(message["doing"])
+        except (ModelError, OSError) as error:
+            self._child.kill()
+            cause = error.message if isinstance(error, ModelError) else f"cannot start: {error}"
+            self.health.set("error", cause)
+            return ModelError(cause)
+        window = message["context_window"]
+        self.info.context_window = min(self._settings.context_window or window, window)
+        self.health.set("ok")
+        return None
+
+    def _check_options(self) -> None:
+        for name, value in self._settings.options.items():
+            if name not in OPTIONS:
+                raise ModelError(f"there is no option {name}; there are {', '.join(OPTIONS)}")
+            least, most = OPTIONS[name]
+            if not (isinstance(value, int | float) and least <= value <= most):
+                raise ModelError(f"the option {name} must be a number from {least} to {most}")
+
+    def _report(self, doing: str) -> None:
+        # Reloading after a cancelled answer takes a moment, and must not make the agent unready.
+        if self.health.status != "ok":
+            self.health.set("starting", doing)
+            log.info("%s: %s", self.info.name, doing)
+
+    def _ask(self, request: ModelRequest) -> None:
+        chat, window = to_chat(request), self.info.context_window or 0
+        if sum(len(role) + len(text) for role, text in chat) > window * MAX_CHARS_PER_TOKEN:
+            raise ModelError(
+                f"the conversation is far longer than the model's {window} tokens; send less",
+                code="context_overflow",
+            )
+        self._child.send(
+            {
+                "chat": chat,
+                "window": window,
+                "max_tokens": self.info.max_output_tokens,
+                "options": dict(self._settings.options),
+            }
+        )
+
+    async def _read_answer(self, request: ModelRequest, run: Run, started: float) -> Completion:
+        pieces: list[str] = []
+        first_token_seconds = None
+        while "text" in (message := await self._child.receive()):
+            if not pieces:
+                first_token_seconds = time.monotonic() - started
+            pieces.append(message["text"])
+            if request.streams:
+                run.emit(TextDelta(message["text"]))
+        return Completion(
+            assistant("".join(pieces)) if pieces else assistant(),
+            self.info.name,
+            message["finish"],
+            Usage(message["input_tokens"], message["output_tokens"]),
+            first_token_seconds,
+        )
+
+
+def to_chat(request: ModelRequest) -> list[tuple[str, str]]:
+    """Roles and plain text, which is all that the model knows."""
+    messages = tidy(replace(request, tools=NO_TOOLS), maker="")
+    system = ("system", encodable(request.instructions or DEFAULT_INSTRUCTIONS))
+    return [system, *((message.role, encodable(message.text)) for message in messages)]

@@ -1,0 +1,188 @@
+"""What a provider's error means: whether to try again, and what would fix it."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from bridge.core.errors import ModelError
+from bridge.core.text import clip, redact_for_caller
+from bridge.models.codec import decode, encode
+from bridge.models.fallback import Outage
+
+MAX_ERROR_BYTES = 64 * 1024
+MAX_QUOTE_CHARS = 300
+MAX_RETRY_AFTER = 24 * 3600.0
+SEND_LESS = (
+    "Your last tool call could not be parsed. Make it again as valid JSON, "
+    "and send less at once: shorter arguments, one call at a time."
+)
+
+# This verdict holds for every caller, so it rests on a code, or on how Anthropic's message begins.
+NO_CREDIT_CODE = re.compile(r"insufficient_quota|spend_limit|billing_")
+NO_CREDIT_OPENING = re.compile(
+    r"your credit balance|you have reached your [a-z ]{0,40}usage limits"
+)
+OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
+    r"|exceeds? (the )?(available )?context|context (length|size|window) (has been )?exceeded"
+    r"|input token count.{0,40}exceeds|context overflows|greater than the context length"
+)
+BROKEN_CALL = re.compile(
+    r"(failed to parse|error parsing) (tool call|input at pos)|tool_use_failed"
+    r"|malformed_function_call"
+)
+# llama.cpp and Ollama say this with a 500 and OpenRouter with a 404, though nothing is down.
+BAD_IMAGE = re.compile(r"image input|failed to load image")
+FORM = re.compile(r"schema|response_format|output_config|text\.format|grammar|tool_choice")
+STALE_REASONING = re.compile(
+    r"invalid `?signature`? in `?thinking|thinking.{0,80}cannot be modified"
+    r"|invalid_encrypted_content"
+)
+TELLING = re.compile(
+    "|".join(each.pattern for each in (OVERFLOW, BROKEN_CALL, BAD_IMAGE, STALE_REASONING))
+)
+# Where a message may begin to quote the request: at a colon, a quotation mark or a name.
+QUOTING = re.compile(r"""[:"{\[]|\B['`]|\w*__|\b(?:function|tool) (?!call)""")
+MAX_ECHO_SEARCHES = 8  # each reads the whole request
+# An error inside a 200 has no status of its own, but its code or type implies one.
+STATUSES = {
+    429: re.compile(r"rate_limit"),
+    401: re.compile(r"authentication"),
+    403: re.compile(r"permission"),
+    400: re.compile(r"invalid|image|policy|data_residency"),
+}
+
+
+class Refused(Exception):
+    """The provider answered with an error: an HTTP status, or `status` 200 and an error inside."""
+
+    def __init__(self, body: Any, status: int = 200, retry_after: float | None = None) -> None:
+        error = _innermost(body)
+        code, kind = error.get("code"), error.get("type")
+        if status == 200:
+            status = _implied_status(code, kind)
+        self.status, self.retry_after = status, retry_after
+        self.message = str(error.get("message") or code or kind or "")[:MAX_ERROR_BYTES]
+        self.from_agent = "hermes" in error
+        self._codes = f"{code} {kind}".lower()
+        self._words = self.message.lower()
+
+    @classmethod
+    def from_response(cls, status: int, headers: Mapping[str, str], data: bytes) -> "Refused":
+        try:
+            body = decode(data)
+        except ValueError:
+            body = data.decode(errors="replace")
+            if body.lstrip().startswith("<"):
+                title = re.search(r"<title>([^<]{1,200})", body, re.IGNORECASE)
+                body = f"a web page ({title[1]})" if title else "a web page"
+        return cls(body, status, _retry_after(headers))
+
+    @property
+    def clues(self) -> str:
+        return f"{self._codes} {self._words}"
+
+    def discount_echoes(self, request: bytes) -> None:
+        """Judge by no words that the message may only have quoted from `request`."""
+        quoting = QUOTING.search(self._words)
+        if quoting is None:
+            return
+        own, rest = self._words[: quoting.start()], self._words[quoting.start() :]
+        # A phrase that begins among the provider's own words is the provider's.
+        if (first := TELLING.search(self._words)) is None or first.start() < len(own):
+            return
+        sent = request.lower()
+        phrases = list(dict.fromkeys(found[0] for found in TELLING.finditer(rest)))
+        unsent = {each for each in phrases[:MAX_ECHO_SEARCHES] if encode(each)[1:-1] not in sent}
+        self._words = own + TELLING.sub(lambda found: found[0] if found[0] in unsent else "…", rest)
+
+    @property
+    def _lacks_credit(self) -> bool:
+        said = NO_CREDIT_CODE.search(self._codes) or NO_CREDIT_OPENING.match(self._words)
+        return self.status == 402 or bool(said)
+
+    @property
+    def blames_form(self) -> bool:
+        could = self.status in (400, 422, 500) and not self.from_agent
+        return could and bool(FORM.search(self.clues))
+
+    @property
+    def blames_reasoning(self) -> bool:
+        return self.status == 400 and bool(STALE_REASONING.search(self.clues))
+
+    def explain(
+        self,
+        provider: str,
+        key: str | None,
+        surplus_path: str | None = None,
+        *,
+        quoted: bool = True,
+    ) -> ModelError:
+        """Unless `quoted`, it holds none of the provider's words, which may repeat a caller's.
+
+        `key` is hidden, since one that a caller gave is not among the known secrets.
+        """
+        status, setting = self.status, f"providers.{provider}"
+        message = redact_for_caller(self.message, key) if quoted else ""
+        quote = clip(" ".join(message.split()), MAX_QUOTE_CHARS).rstrip(".")
+        what = "the answer failed" if status == 200 else f"HTTP {status}"
+        said = f"{what}: {quote}." if quote else f"{what}."
+        if self.from_agent:  # Hermes has tools of its own, which may have run
+            return ModelError(f"{said} See the agent's own log.")
+        if status == 401:  # not quoted, since providers echo a part of the key
+            return Outage(f"HTTP 401: the key was refused. Check {setting}.api_key.")
+        if self._lacks_credit:
+            return Outage(f"{said} Add credit to the account behind {setting}, or raise its limit.")
+        if status != 429 and OVERFLOW.search(self.clues):
+            fix = "Send less history, or turn on compaction for the agent."
+            return ModelError(f"{said} {fix}", code="context_overflow")
+        if BROKEN_CALL.search(self.clues):
+            return ModelError(said, retryable=True, advice=SEND_LESS)
+        if status != 429 and BAD_IMAGE.search(self.clues):
+            return ModelError(f"{said} If the model cannot see images, set its `vision: false`.")
+        if status == 403:
+            return Outage(f"{said} Check what {setting}.api_key may use.")
+        if status in (404, 405) and surplus_path:
+            return Outage(f"{said} Remove {surplus_path} from the end of {setting}.base_url.")
+        if status in (404, 405):
+            return Outage(f"{said} Check the model's id and {setting}.base_url.")
+        if 300 <= status < 400:
+            return Outage(f"HTTP {status}: redirects are not followed. Correct {setting}.base_url.")
+        if status == 413:
+            return ModelError(f"{said} Send fewer or smaller images.", code="too_large")
+        if status in (200, 408, 409, 429) or status >= 500:
+            return Outage(f"{said} Try again later.", retryable=True, retry_after=self.retry_after)
+        return ModelError(f"{said} Check the model's options, and what it can take.")
+
+
+def _innermost(body: Any) -> dict[str, Any]:
+    """The error object, out of the arrays and envelopes that servers put around it."""
+    while True:
+        if isinstance(body, list) and body:
+            body = body[0]
+        elif not isinstance(body, dict):
+            return {"message": body}
+        elif inner := body.get("error") or body.get("detail"):
+            if not isinstance(inner, dict | list):
+                return {"message": inner, **body}
+            body = inner
+        else:
+            return {"message": body.get("msg"), **body}
+
+
+def _implied_status(code: Any, kind: Any) -> int:
+    if isinstance(code, int) and 400 <= code < 600:
+        return code
+    return next((status for status, sign in STATUSES.items() if sign.search(f"{code} {kind}")), 200)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    value, seconds = headers.get("retry-after", ""), 0.0
+    with suppress(ValueError, OverflowError):
+        seconds = parsedate_to_datetime(value).timestamp() - time.time()
+    with suppress(ValueError):
+        seconds = float(value)
+    return min(seconds, MAX_RETRY_AFTER) if seconds > 0 else None

@@ -1,0 +1,176 @@
+"""Retries and fallback: a model around models, and the only code that repeats a failed call."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from bridge.core.errors import MAX_MESSAGE_CHARS, BridgeError, Code, ModelError, bare
+from bridge.core.events import ModelFinished, TextReset
+from bridge.core.messages import Image, Message, Part, ToolResult, user
+from bridge.core.model import Completion, Model, ModelInfo, ModelRequest
+from bridge.core.result import Usage
+from bridge.core.run import Run
+from bridge.core.text import clip
+
+FIRST_BACK_OFF = 0.25
+MAX_WAIT = 20.0  # a model that asks for a longer wait is given up
+COOL_DOWN = 30.0
+MAX_COOL_DOWN = 300.0
+IMAGE_LEFT_OUT = "[An image was left out: this model cannot see images.]"
+
+
+class Outage(ModelError):
+    """A failure that any other request would meet as well."""
+
+
+@dataclass(slots=True)
+class CoolDown:
+    until: float = 0.0  # zero again once the model has answered
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    model: Model  # makes one attempt
+    max_retries: int = 2
+    cool_down: CoolDown = field(default_factory=CoolDown)  # shared by all of the model's chains
+    price: Callable[[Usage], float] | None = None  # overrides the cost that the model reports
+    label: str | None = None
+
+
+class Fallback:
+    def __init__(self, candidates: Sequence[Candidate]) -> None:
+        self._candidates = candidates
+
+    @property
+    def info(self) -> ModelInfo:
+        return self._candidates[0].model.info
+
+    async def complete(self, request: ModelRequest, run: Run) -> Completion:
+        candidates = self._in_order(request)
+        failures: list[tuple[str, ModelError]] = []
+        for candidate in candidates:
+            if failures and request.streams:
+                run.emit(TextReset())
+            try:
+                return await _persist(candidate, request, run, last=candidate is candidates[-1])
+            except ModelError as error:
+                failures.append((candidate.model.info.name, bare(error)))
+                if isinstance(error, Outage):
+                    rest = min(max(COOL_DOWN, error.retry_after or 0), MAX_COOL_DOWN)
+                    candidate.cool_down.until = time.monotonic() + rest
+        raise _summary(failures)
+
+    def _in_order(self, request: ModelRequest) -> list[Candidate]:
+        """The models that can take the request. Those that are cooling down come last."""
+        able = self._candidates
+        if request.messages and request.messages[0].images:
+            able = [candidate for candidate in able if candidate.model.info.vision]
+        if not able:
+            names = ", ".join(candidate.model.info.name for candidate in self._candidates)
+            raise BridgeError(
+                "invalid_request",
+                f"{names} cannot see images (vision: false). "
+                "Send the message without them, or give the agent a model that can.",
+            )
+        now = time.monotonic()
+        return sorted(able, key=lambda candidate: candidate.cool_down.until > now)
+
+
+async def _persist(
+    candidate: Candidate, request: ModelRequest, run: Run, *, last: bool
+) -> Completion:
+    if not candidate.model.info.vision:
+        request = _without_images(request, candidate.model.info.name, run)
+    # A model that was down gets one chance to show that it is back, while others wait behind it.
+    retries = 0 if candidate.cool_down.until and not last else candidate.max_retries
+    asked, failed = request, 0
+    while True:
+        started = time.monotonic()
+        try:
+            return await _attempt(candidate, asked, run)
+        except ModelError as error:
+            bare(error)
+            back_off = min(FIRST_BACK_OFF * 2**failed, MAX_WAIT) * random.uniform(0.5, 1)
+            wait = max(back_off, error.retry_after or 0)
+            # Another failure as slow as this one must leave as much time for the next model.
+            needed = wait if last else wait + 2 * (time.monotonic() - started)
+            in_time = wait <= MAX_WAIT and needed < run.seconds_left
+            if not (error.retryable and failed < retries and in_time):
+                raise
+            if error.advice:
+                asked = replace(request, messages=[*request.messages, user(error.advice)])
+        failed += 1
+        await asyncio.sleep(wait)
+        if request.streams:
+            run.emit(TextReset())
+
+
+async def _attempt(candidate: Candidate, request: ModelRequest, run: Run) -> Completion:
+    started = time.monotonic()
+    event = ModelFinished(candidate.model.info.name, "internal", 0, Usage(), label=candidate.label)
+    try:
+        completion = await candidate.model.complete(request, run)
+        candidate.cool_down.until = 0.0
+        event.usage = completion.usage = _charge(candidate, completion.usage, run)
+        event.first_token_seconds = completion.first_token_seconds
+        if completion.message.calls:
+            event.interim_text = completion.message.text
+        elif completion.finish == "end" and not completion.message.text.strip():
+            raise ModelError("the answer was empty.", retryable=True)
+        event.outcome = "ok"
+        return completion
+    except BridgeError as error:
+        event.outcome, event.error = error.code, error.message
+        raise
+    except asyncio.CancelledError:
+        event.outcome = "cancelled"
+        raise
+    finally:
+        event.seconds = time.monotonic() - started
+        run.emit(event)
+
+
+def _charge(candidate: Candidate, usage: Usage, run: Run) -> Usage:
+    if candidate.price:
+        usage = usage._replace(cost_usd=candidate.price(usage))
+    if usage.cost_usd is None and _limits_cost(run):
+        run.warn(
+            f"max_cost does not count {candidate.model.info.name}, whose price is unknown: "
+            "give it a price under models"
+        )
+    run.charge(usage)
+    return usage
+
+
+def _limits_cost(run: Run | None) -> bool:
+    return run is not None and (run.limits.max_cost is not None or _limits_cost(run.parent))
+
+
+def _without_images(request: ModelRequest, name: str, run: Run) -> ModelRequest:
+    def blind(part: Part) -> Part:
+        if isinstance(part, Image):
+            part = IMAGE_LEFT_OUT
+        elif isinstance(part, ToolResult) and part.images:
+            part = part._replace(text=f"{part.text}\n{IMAGE_LEFT_OUT}".lstrip("\n"), images=())
+        else:
+            return part
+        run.warn(f"images in the history or from tools were left out: {name} cannot see images")
+        return part
+
+    def each(messages: Sequence[Message]) -> list[Message]:
+        return [Message(role, tuple(map(blind, parts))) for role, parts in messages]
+
+    return replace(request, history=each(request.history), messages=each(request.messages))
+
+
+def _summary(failures: Sequence[tuple[str, ModelError]]) -> ModelError:
+    codes = {error.code for _, error in failures}
+    code: Code = failures[0][1].code if len(codes) == 1 else "upstream_error"
+    if "context_overflow" in codes:
+        code = "context_overflow"  # the one failure that the caller, or compaction, can fix
+    share = MAX_MESSAGE_CHARS // len(failures) - 1
+    message = " ".join(clip(f"{name}: {error.message}", share) for name, error in failures)
+    waits = [error.retry_after for _, error in failures if error.retry_after]
+    return ModelError(message, code=code, retry_after=min(waits, default=None))

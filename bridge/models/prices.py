@@ -1,0 +1,47 @@
+"""What a call costs: at the price in agents.yaml, or at the one that genai-prices ships with."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from bridge.config import PriceSettings
+from bridge.core.result import Usage
+
+
+class Published(NamedTuple):
+    cost: Callable[[Usage, int], float]  # given the tokens written to a cache as well
+    context_window: int | None
+
+
+def cost_at(price: PriceSettings, usage: Usage) -> float:
+    cached = min(usage.cached_tokens, usage.input_tokens)
+    return (
+        (usage.input_tokens - cached) * price.input
+        + cached * (price.input if price.cached is None else price.cached)
+        + usage.output_tokens * price.output
+    ) / 1e6
+
+
+def look_up(model_id: str, url: str, vendor: str | None) -> Published | None:
+    """By the provider's URL, or as the vendor's model behind a gateway. Slow: call in a thread."""
+    import genai_prices
+
+    found, nothing = None, genai_prices.Usage()
+    with suppress(LookupError):
+        found = genai_prices.calc_price(nothing, model_id, provider_api_url=url)
+    if vendor and not found:
+        with suppress(LookupError):
+            found = genai_prices.calc_price(nothing, model_id, provider_id=vendor)
+    if not found:
+        return None
+
+    def cost(usage: Usage, cache_writes: int) -> float:
+        tokens = genai_prices.Usage(
+            input_tokens=max(usage.input_tokens, usage.cached_tokens + cache_writes),
+            cache_read_tokens=usage.cached_tokens,
+            cache_write_tokens=cache_writes,
+            output_tokens=usage.output_tokens,
+        )
+        return float(found.model.calc_price(tokens, found.provider).total_price)
+
+    return Published(cost, found.model.context_window)

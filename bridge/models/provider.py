@@ -1,0 +1,232 @@
+"""A provider's address, key and limits, and one exchange with it."""
+
+import asyncio
+import math
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Callable
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from bridge.config import ProviderSettings
+from bridge.core.errors import ModelError
+from bridge.models.api import Answer, Api, Reader
+from bridge.models.chat import Chat
+from bridge.models.codec import EventParser, decode
+from bridge.models.failures import MAX_ERROR_BYTES, Refused
+from bridge.models.fallback import Outage
+from bridge.models.messages import Messages
+from bridge.models.responses import Responses
+from bridge.models.transport import Response, Transport, Transports, Unreachable
+
+MAX_RESPONSE_BYTES = 64 * 2**20  # a stream spends some 300 bytes on each token
+PROBE_SECONDS = 10.0
+LINGER_SECONDS = 0.1  # after its last event, for a stream to end so that its connection is reused
+KEY_VARIABLES = {"api.anthropic.com": "ANTHROPIC_API_KEY", "api.openai.com": "OPENAI_API_KEY"}
+
+
+class Kind(NamedTuple):
+    api: type[Api]
+    sdk: str | None
+    default_url: str
+    models_path: str = "/models"
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+KINDS = {
+    "anthropic": Kind(
+        Messages,
+        "anthropic",
+        "https://api.anthropic.com",
+        "/v1/models",
+        (("anthropic-version", "2023-06-01"),),
+    ),
+    "openai": Kind(Responses, "openai", "https://api.openai.com/v1"),
+    "openai_compatible": Kind(Chat, None, "https://api.openai.com/v1"),
+}
+
+
+class Calls:
+    """Those running at one provider, and those waiting, in order. It outlives reloads."""
+
+    def __init__(self) -> None:
+        self._running = 0
+        self._waiting: OrderedDict[asyncio.Future[None], float] = OrderedDict()
+
+    async def enter(self, limit: float) -> None:
+        if self._running < limit and not self._waiting:
+            self._running += 1
+            return
+        admitted = asyncio.get_running_loop().create_future()
+        self._waiting[admitted] = limit
+        try:
+            await admitted
+        except asyncio.CancelledError:
+            if admitted.cancelled():
+                self._waiting.pop(admitted, None)
+                self._admit()
+            else:
+                self.leave()
+            raise
+
+    def leave(self) -> None:
+        self._running -= 1
+        self._admit()
+
+    def _admit(self) -> None:
+        while self._waiting and self._running < next(iter(self._waiting.values())):
+            admitted, _ = self._waiting.popitem(last=False)
+            if not admitted.cancelled():
+                self._running += 1
+                admitted.set_result(None)
+
+
+class Slots:
+    """One catalog's limit on those calls."""
+
+    def __init__(self, calls: Calls, limit: int | None) -> None:
+        self._calls, self._limit = calls, limit or math.inf
+
+    async def __aenter__(self) -> None:
+        await self._calls.enter(self._limit)
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._calls.leave()
+
+
+class Provider:
+    def __init__(
+        self, name: str, settings: ProviderSettings, transports: Transports, calls: Calls
+    ) -> None:
+        self.name, self.settings, self.kind = name, settings, KINDS[settings.type]
+        self.url = urlsplit(settings.base_url or self.kind.default_url)
+        self.host = self.url.hostname or ""
+        self.is_ollama = name == "ollama" or self.url.port == 11434
+        self._transports = transports
+        self._transport: Transport | None = None
+        self._headers = {"content-type": "application/json", **dict(self.kind.headers)}
+        if settings.api_key:
+            self._headers["authorization"] = f"Bearer {settings.api_key}"
+        self._headers |= {header.lower(): value for header, value in settings.headers.items()}
+        self.slots = Slots(calls, settings.max_concurrent)
+
+    def address(self, path: str) -> str:
+        base = self.url.path.rstrip("/")
+        if path.startswith("/v1/"):
+            base = base.removesuffix("/v1")  # people write it either way
+        return self.url._replace(path=base + path, fragment="").geturl()
+
+    async def transport(self) -> Transport:
+        if self._transport is None:
+            if self.host in KEY_VARIABLES and not (self.settings.api_key or self.settings.headers):
+                fix = f"Set {KEY_VARIABLES[self.host]}, or providers.{self.name}.api_key."
+                raise Outage(f"there is no key. {fix}")
+            self._transport = await self._transports.get(self.kind.sdk)
+        return self._transport
+
+    async def get(self, address: str) -> Any:
+        """The JSON at an address, or None if it is something else. Raises as `post` does."""
+        transport = await self.transport()
+        seconds = min(PROBE_SECONDS, self.settings.idle_timeout)
+        try:
+            async with asyncio.timeout(seconds), transport.send(address, self._headers, None) as r:
+                await _check_status(r)
+                return decode(await _read(r.chunks, MAX_RESPONSE_BYTES))
+        except (TimeoutError, Unreachable) as error:
+            raise self._lost(error, seconds) from None
+        except ValueError:
+            return None
+
+    async def post(
+        self, address: str, body: bytes, reader: Reader, say: Callable[[str], None]
+    ) -> Answer:
+        """Raises `Refused` for the provider's own errors, and `ModelError` for the rest."""
+        transport = await self.transport()
+        idle, loop = self.settings.idle_timeout, asyncio.get_running_loop()
+        incoming = _Incoming(reader, say)
+        try:
+            async with (
+                asyncio.timeout(idle) as silence,
+                transport.send(address, self._headers, body) as response,
+            ):
+                await _check_status(response)
+                async for chunk in response.chunks:
+                    incoming.take(chunk)
+                    silence.reschedule(loop.time() + (LINGER_SECONDS if reader.done else idle))
+        except (TimeoutError, Unreachable) as error:
+            if not reader.done:
+                raise self._lost(error, idle) from None
+        return incoming.answer()
+
+    def _lost(self, error: Exception, seconds: float) -> Outage:
+        where, setting = self.url.netloc.rpartition("@")[2], f"providers.{self.name}"
+        if isinstance(error, Unreachable):
+            fix = f"Check that it is running, and {setting}.base_url."
+            if self.name == "ollama":
+                fix = f"Install and start Ollama, or set OLLAMA_HOST or {setting}.base_url."
+            return Outage(f"no answer from {where}: {error}. {fix}", retryable=True)
+        fix = f"If it is only slow, raise {setting}.idle_timeout."
+        return Outage(
+            f"{where} was silent for {seconds:g} s. {fix}", code="timeout", retryable=True
+        )
+
+
+async def _check_status(response: Response) -> None:
+    if response.status >= 300:
+        data = await _read(response.chunks, MAX_ERROR_BYTES)
+        raise Refused.from_response(response.status, response.headers, data)
+
+
+async def _read(chunks: AsyncIterator[bytes], limit: int) -> bytes:
+    data = bytearray()
+    async for chunk in chunks:
+        data += chunk
+        if len(data) > limit:
+            break
+    return bytes(data[:limit])
+
+
+class _Incoming:
+    """A response as it arrives. Its first byte tells whether it is a stream, as servers may not."""
+
+    # What reading raises when JSON is broken, or has another shape than the API promises.
+    GARBLED = (ValueError, LookupError, TypeError, AttributeError)
+
+    def __init__(self, reader: Reader, say: Callable[[str], None]) -> None:
+        self._reader, self._say = reader, say
+        self._size = 0
+        self._events: EventParser | None = None
+        self._plain: list[bytes] = []
+
+    def take(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        if self._size > MAX_RESPONSE_BYTES:
+            raise ModelError(f"the response ran past {MAX_RESPONSE_BYTES >> 20} MB.")
+        if not (self._events or self._plain):
+            if not (chunk := chunk.lstrip(b"\xef\xbb\xbf \t\r\n")):
+                return
+            self._events = None if chunk[0] in b"{[<" else EventParser()
+        if self._events is None:
+            self._plain.append(chunk)
+            return
+        try:
+            text = "".join(map(self._reader.event, self._events.feed(chunk)))
+        except self.GARBLED:
+            raise Outage("its stream was garbled. Try again later.", retryable=True) from None
+        if text:
+            self._say(text)
+
+    def answer(self) -> Answer:
+        if self._events:
+            self.take(b"\n\n")
+        data = b"".join(self._plain)
+        try:
+            if data:
+                self._reader.whole(decode(data))
+            answer = self._reader.answer()
+        except self.GARBLED:
+            if data.startswith((b"[", b"<")):
+                raise Refused.from_response(200, {}, data[:MAX_ERROR_BYTES]) from None
+            raise Outage("its response was garbled. Try again later.", retryable=True) from None
+        if answer is None:
+            raise Outage("the response ended before the answer did.", retryable=True)
+        return answer

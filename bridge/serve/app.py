@@ -1,0 +1,101 @@
+"""The HTTP application: every API's routes behind one guard."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.routing import Match, Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from bridge.api import console, discovery, openai, persona, probes, rest
+from bridge.api.http import error_response
+from bridge.api.mcp import McpEndpoint
+from bridge.core.errors import BridgeError, bare
+from bridge.core.text import clip
+from bridge.serve.guard import Guard
+from bridge.service import Service
+
+log = logging.getLogger(__name__)
+
+
+def routes(service: Service, mcp: McpEndpoint) -> list[Route]:
+    return [
+        *mcp.routes(),
+        *probes.probe_routes(service),
+        *(probes.detail_routes(service) if service.settings.server.ops_port is None else []),
+        *rest.routes(service),
+        *openai.routes(service),
+        *persona.routes(service),
+        *discovery.routes(service),
+        *console.routes(service),
+    ]
+
+
+@asynccontextmanager
+async def open_app(service: Service) -> AsyncIterator[ASGIApp]:
+    mcp = McpEndpoint(service)
+    async with mcp.lifespan():
+        yield Guard(Router(routes(service, mcp)), service, explain)
+
+
+def ops_app(service: Service) -> ASGIApp:
+    return Router([*probes.probe_routes(service), *probes.detail_routes(service)])
+
+
+def explain(path: str, error: BridgeError) -> Response:
+    """The error, in the shape that this path's clients read."""
+    if path.startswith(openai.PREFIXES):
+        return openai.failure(error)
+    return persona.failure(error) if path == persona.PATH else error_response(error)
+
+
+class Router:
+    """Like Starlette's, but it never redirects, and its errors have the bridge's shape."""
+
+    def __init__(self, routes: Sequence[Route]) -> None:
+        self._routes = routes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"] = scope["path"].rstrip("/") or "/"
+        begun = False
+
+        def sending(message: Message) -> Awaitable[None]:
+            nonlocal begun
+            begun = True
+            return send(message)
+
+        try:
+            with suppress(ClientDisconnect):
+                await self._dispatch(scope, receive, sending)
+        except Exception as error:
+            if begun:  # uvicorn then cuts the connection, so half a response never looks whole
+                raise
+            await explain(path, bare(_typed(error)))(scope, receive, send)
+
+    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
+        for route in self._routes:
+            match, found = route.matches(scope)
+            if match is Match.PARTIAL:
+                return await _wrong_method(route)(scope, receive, send)
+            if match is Match.FULL:
+                scope.update(found)
+                return await route.app(scope, receive, send)
+        path = clip(scope["path"], 100)
+        offer = "MCP is served at /mcp, and Chat Completions at /v1/chat/completions"
+        raise BridgeError("not_found", f"there is nothing at {path!r}. {offer}")
+
+
+def _typed(error: Exception) -> BridgeError:
+    if isinstance(error, BridgeError):
+        return error
+    log.error("a request hit a bug", exc_info=error)
+    return BridgeError("internal", "the bridge failed unexpectedly. Its log has the cause")
+
+
+def _wrong_method(route: Route) -> Response:
+    allowed = ", ".join(sorted(route.methods or ()))
+    response = error_response(BridgeError("invalid_request", f"this path takes {allowed}"))
+    response.status_code, response.headers["Allow"] = 405, allowed
+    return response

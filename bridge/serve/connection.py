@@ -1,0 +1,212 @@
+"""uvicorn's HTTP connection, with a limit on all that a caller can make it hold or wait for."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from uvicorn.protocols.http.flow_control import FlowControl
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+from bridge.serve.bodies import ADMITTED, MIN_BYTES_PER_SECOND
+
+MAX_HEAD_BYTES = 128 * 1024
+MAX_PIPELINED = 16
+MAX_CROWD_BYTES = 64 * 2**20
+# About what these take in memory, however few bytes they were on the wire.
+BYTES_PER_FIELD = 128
+BYTES_PER_REQUEST = 4096
+
+
+class Crowd:
+    """What all connections hold that the guard does not count. Filling it takes no key."""
+
+    def __init__(self) -> None:
+        self._weights: dict[HttpConnection, int] = {}
+        self._total = 0
+
+    def weigh(self, connection: "HttpConnection") -> None:
+        self._record(connection)
+        if self._total > MAX_CROWD_BYTES:
+            self._thin()
+
+    def remove(self, connection: "HttpConnection") -> None:
+        self._total -= self._weights.pop(connection, 0)
+
+    def _record(self, connection: "HttpConnection") -> None:
+        self.remove(connection)
+        if weight := connection.weight:
+            self._weights[connection] = weight
+            self._total += weight
+
+    def _thin(self) -> None:
+        """Drops the heaviest, and enough of them that sorting is rare."""
+        for connection in list(self._weights):
+            self._record(connection)
+        for connection in sorted(self._weights, key=self._weights.__getitem__, reverse=True):
+            if self._total <= MAX_CROWD_BYTES * 3 // 4:
+                return
+            self.remove(connection)
+            connection.transport.abort()
+
+
+class _Flow(FlowControl):
+    """Reads nothing further while requests wait in line, where uvicorn reads on at each answer."""
+
+    def __init__(self, connection: HttpToolsProtocol) -> None:
+        super().__init__(connection.transport)
+        self._line = connection.pipeline
+
+    def resume_reading(self) -> None:
+        if not self._line:
+            super().resume_reading()
+
+
+class _StopParsing(Exception):
+    """httptools has no other way to leave the rest of a read unparsed."""
+
+
+class HttpConnection(HttpToolsProtocol):
+    """Bodies and their answers are the guard's to limit, since it can answer with a reason."""
+
+    def __init__(self, patience: Callable[[], float], crowd: Crowd, **options: Any) -> None:
+        super().__init__(**options)
+        self._patience = patience
+        self._crowd = crowd
+        self._running: RequestResponseCycle | None = None  # `cycle` is the last one in line
+        self._in_head = False
+        self._deaf = False
+        self._field_bytes = 0  # of the latest request's headers and trailers
+        self._idle_bytes = 0  # read since the last piece of a body, or the end of a head
+        self._read_bytes = 0  # of the read in hand, without its pieces of body
+        self._loose_bytes = 0  # the parser may hold this much from before `_idle_bytes`
+        self._reading: asyncio.TimerHandle | None = None
+        self._writing: asyncio.TimerHandle | None = None
+
+    @property
+    def weight(self) -> int:
+        running = self._running
+        weight = sum(_weight_of(cycle) + len(cycle.body) for cycle, _ in self.pipeline)
+        if running and not running.response_complete and ADMITTED in running.scope:
+            return weight
+        if running and self.flow.write_paused:  # else it is about to be admitted, or refused
+            weight += len(running.body)
+        weight += _weight_of(running) if running else BYTES_PER_REQUEST
+        unfinished = self._idle_bytes + self._loose_bytes + self._in_head * self._field_bytes
+        return weight + unfinished + self.transport.get_write_buffer_size()
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.flow = _Flow(self)
+        self._await_head()
+        self._crowd.weigh(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._crowd.remove(self)
+        if self._running and self._running is not self.cycle:  # uvicorn tells only the last
+            self._running.disconnected = True
+            self._running.message_event.set()
+        self.pipeline.clear()
+        for timer in (self._reading, self._writing):
+            if timer:
+                timer.cancel()
+
+    def data_received(self, data: bytes) -> None:
+        if self._deaf:
+            return
+        self._idle_bytes += len(data)
+        self._read_bytes = len(data)
+        super().data_received(data)
+        if self._idle_bytes > MAX_HEAD_BYTES:
+            self.transport.abort()
+        if self.cycle is None or self.cycle.response_complete:
+            self._await_head()
+        self._weigh()
+
+    def send_400_response(self, msg: str) -> None:
+        if not self._deaf:
+            super().send_400_response(msg)
+
+    def on_message_begin(self) -> None:
+        if len(self.pipeline) == MAX_PIPELINED:
+            # HTTP has a client send again whatever a closed connection left unanswered.
+            self.cycle.keep_alive = False
+            self._stop_parsing()
+        super().on_message_begin()
+        self._in_head, self._field_bytes = True, 0
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._field_bytes += len(name) + len(value) + BYTES_PER_FIELD
+        if self._field_bytes > MAX_HEAD_BYTES:
+            self.transport.abort()
+            self._stop_parsing()
+        if self._in_head:  # a trailer has passed no proxy's checks, and nothing here needs one
+            super().on_header(name, value)
+
+    def on_headers_complete(self) -> None:
+        self._in_head = False
+        self._advance(0)
+        if self._reading:
+            self._reading.cancel()
+            self._reading = None
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._advance(len(body))
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._advance(0)
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        if self._running:
+            self._running.body = bytearray()  # what came of a request that was refused unread
+        super().on_response_complete()
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+        self._weigh()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._watch_reader(float("inf"))
+        self.loop.call_soon(self._weigh)  # not in the midst of a write
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._writing:
+            self._writing.cancel()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _advance(self, body_bytes: int) -> None:
+        self._read_bytes -= body_bytes
+        self._idle_bytes, self._loose_bytes = 0, self._read_bytes
+
+    def _stop_parsing(self) -> None:
+        self._deaf = True
+        raise _StopParsing
+
+    def _weigh(self) -> None:
+        if self in self.connections:
+            self._crowd.weigh(self)
+
+    def _await_head(self) -> None:
+        self._reading = self._reading or self.loop.call_later(
+            self._patience(), self.transport.abort
+        )
+
+    def _watch_reader(self, unsent_before: float) -> None:
+        unsent, patience = self.transport.get_write_buffer_size(), self._patience()
+        if unsent_before - unsent < MIN_BYTES_PER_SECOND * patience:
+            self.transport.abort()
+        else:
+            self._writing = self.loop.call_later(patience, self._watch_reader, unsent)
+
+
+def _weight_of(cycle: RequestResponseCycle) -> int:
+    scope = cycle.scope
+    fields = sum(len(name) + len(value) + BYTES_PER_FIELD for name, value in scope["headers"])
+    return BYTES_PER_REQUEST + fields + len(scope["raw_path"]) + len(scope["query_string"])

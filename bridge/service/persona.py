@@ -1,0 +1,116 @@
+"""Persona chat: an agent that is built from the request, for applications that store profiles."""
+
+import asyncio
+from functools import partial
+from urllib.parse import urlsplit
+
+from bridge.agents import build_remote
+from bridge.agents.persona import Persona, PersonaAgent
+from bridge.catalog import Catalog, Entry
+from bridge.config import AgentSettings, ProviderSettings
+from bridge.core.errors import BridgeError
+from bridge.core.loop import LoopAgent
+from bridge.core.messages import Json
+from bridge.core.model import Model
+from bridge.core.run import Limits, Run
+from bridge.core.turn import Agent, Reply, Result, Turn
+from bridge.inputs import read_arguments
+from bridge.inputs.profile import ChatRequest, ModelChoice, Profile
+from bridge.models.structured import Structured
+from bridge.service import Call, Service
+
+NAME = "chat_api"  # in logs and metrics, where a name from the request must not stand
+ARGUMENTS = ("message", "history", "images", "conversation_id")
+PROVIDER_PREFIXES = ("anthropic", "openai", "ollama", "lm_studio")
+REMOTE_TYPES = {"agent0": "agent_zero", "hermes": "hermes"}
+
+_SETTINGS = AgentSettings()
+
+
+async def chat(service: Service, request: ChatRequest, body: Json, call: Call) -> Result:
+    catalog = service.catalog
+    if not call.caller.chat_api:
+        raise BridgeError("forbidden", "this route needs a key that has `chat_api: true`")
+    agent = PersonaAgent(_persona(catalog, request.agent), _agent(catalog, request))
+    read = partial(read_arguments, {name: body.get(name) for name in ARGUMENTS})
+    return await service.run(Entry(NAME, _SETTINGS, agent, Limits()), read, call)
+
+
+def _persona(catalog: Catalog, profile: Profile) -> Persona:
+    return Persona(
+        **profile.model_dump(exclude={"agent_type"}),
+        max_messages=catalog.settings.chat_api.max_messages,
+    )
+
+
+def _agent(catalog: Catalog, request: ChatRequest) -> Agent:
+    choice = request.models.chosen or ModelChoice()
+    if kind := REMOTE_TYPES.get(request.agent.agent_type) or REMOTE_TYPES.get(choice.type or ""):
+        token = choice.mcp_key or choice.api_key
+        fields = {"type": kind, "url": _endpoint(catalog, choice), "token": token}
+        return _Visitor(catalog, _SETTINGS.model_copy(update=fields))
+    model = _foreign(catalog, choice) if choice.endpoint else _own(catalog, choice)
+    return LoopAgent(Structured(model))
+
+
+class _Visitor:
+    """A remote agent that is connected for one turn."""
+
+    def __init__(self, catalog: Catalog, settings: AgentSettings) -> None:
+        self._build = partial(build_remote, NAME, settings, catalog.sealer)
+
+    async def respond(self, turn: Turn, run: Run) -> Reply:
+        remote = await asyncio.to_thread(self._build)  # the first one imports its client
+        run.defer(remote.close)
+        return await remote.respond(turn, run)
+
+
+def _own(catalog: Catalog, choice: ModelChoice) -> Model:
+    settings = catalog.settings
+    if not choice.model_id:
+        return catalog.models.chain(settings.default_model)
+    for name in (choice.model_id, f"{choice.type}/{choice.model_id}"):
+        if reference := catalog.reference_to(name, among=settings.chat_api.models):
+            return catalog.models.chain([reference])
+    choices = ", ".join(settings.chat_api.models) or "none"
+    raise BridgeError(
+        "invalid_request", f"model_id is not in chat_api.models ({choices}). Add it there"
+    )
+
+
+def _foreign(catalog: Catalog, choice: ModelChoice) -> Model:
+    url = _endpoint(catalog, choice)
+    prefix, slash, rest = choice.model_id.partition("/")
+    known = slash and prefix in PROVIDER_PREFIXES
+    model_id, kind = (rest, choice.type or prefix) if known else (choice.model_id, choice.type)
+    key = (choice.api_key or "").strip()
+    if not model_id or not (key.isascii() and key.isprintable()):
+        raise BridgeError("invalid_request", "an endpoint needs a model_id, and a one-line api_key")
+    if kind == "anthropic":
+        provider = ProviderSettings(type="anthropic", base_url=url, api_key=key or None)
+    else:
+        base_url = url if urlsplit(url).path.strip("/") else f"{url.rstrip('/')}/v1"
+        provider = ProviderSettings(base_url=base_url, api_key=key or None)
+    return catalog.models.foreign(provider, model_id)
+
+
+def _endpoint(catalog: Catalog, choice: ModelChoice) -> str:
+    """The configured URL, never the caller's spelling of it, which parsers may read differently."""
+    wanted = _parts(choice.endpoint or "")
+    for allowed in catalog.settings.chat_api.allow_endpoints:
+        if wanted and _parts(allowed) == wanted:
+            return allowed
+    raise BridgeError(
+        "invalid_request",
+        "endpoint must equal one in chat_api.allow_endpoints in scheme, host, port and path",
+    )
+
+
+def _parts(url: str) -> tuple[object, ...] | None:
+    try:
+        parts = urlsplit(url.strip())
+        port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+    except ValueError:
+        return None
+    extras = (parts.username, parts.query, parts.fragment)
+    return parts.scheme, parts.hostname, port, parts.path.rstrip("/"), extras

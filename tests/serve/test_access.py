@@ -1,0 +1,169 @@
+import re
+import time
+
+import jwt
+import pytest
+from aiohttp import web
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from bridge.api.mcp import McpEndpoint
+from bridge.serve import tokens
+from bridge.serve.app import routes
+from tests.support.apis import ROUTES, bearer
+
+AGENTS = {"assistant": {}, "payroll": {"generate": True}}
+KEYS = {
+    "admin": {"key": "admin-key", "chat_api": True},
+    "guest": {"key": "guest-key", "agents": "assistant"},
+}
+GUARDED = {"agents": AGENTS, "auth": {"keys": KEYS}, "chat_api": {"enabled": True}}
+REGISTRY = "/.well-known/mcp/server.json"
+METADATA = "/.well-known/oauth-protected-resource"
+OPEN = {"/live", "/ready", "/health", "/metrics", "/agents/{agent}/ready", "/"}
+
+
+async def test_every_route_is_closed_unless_it_is_meant_to_be_open(start, model):
+    bridge = await start(GUARDED)
+    served = routes(bridge.service, McpEndpoint(bridge.service))
+    closed = [
+        route
+        for route in served
+        if route.path not in OPEN and not route.path.startswith((METADATA, "/console/"))
+    ]
+
+    for route in closed:
+        path = re.sub(r"\{.*?\}", "assistant", route.path)
+        for method in route.methods or ("GET", "POST", "DELETE"):
+            for url, key in ((path, None), (path + "/", "wrong"), (path, "admin-ke")):
+                response = await bridge.http.request(method, url, headers=bearer(key))
+                assert response.status_code == 401, (method, url)
+                assert response.headers["WWW-Authenticate"] == "Bearer"
+    assert len(closed) >= 10
+    assert await bridge.metric("bridge_requests_rejected_total", reason="unauthorized") > 30
+
+
+async def test_a_caller_sees_and_uses_only_its_own_agents(start):
+    bridge = await start(GUARDED)
+    guest = {"key": "guest-key"}
+
+    for ask in ROUTES.values():
+        assert (await ask(bridge, "hi", **guest)).text == "ok"
+        assert (await ask(bridge, "hi", agent="payroll", **guest)).code == "not_found"
+    views = [await bridge.tools(**guest), await bridge.health(**guest)]
+    views.append((await bridge.rpc("prompts/list", **guest)).text)
+    for path in ("/v1/agents", "/v1/models", "/v1/models/payrol", REGISTRY):
+        views.append((await bridge.http.get(path, headers=bearer("guest-key"))).text)
+    assert all("assistant" in str(view) and "payroll" not in str(view) for view in views)
+    assert (await bridge.rpc("tools/list", path="/agents/payroll/mcp", **guest)).status_code == 404
+    assert "payroll_send_message" in await bridge.tools(key="admin-key")
+    for key, status in (("guest-key", 403), ("admin-key", 200)):
+        chat = await bridge.http.post("/v1/agent/chat", json={"message": "hi"}, headers=bearer(key))
+        assert chat.status_code == status
+
+
+async def test_the_registry_can_be_public(start):
+    bridge = await start({"agents": AGENTS, "auth": {"keys": KEYS, "public_registry": True}})
+
+    assert len((await bridge.http.get(REGISTRY)).json()["servers"]) == 2
+
+
+async def test_host_and_origin_are_checked(start):
+    server = {
+        "allowed_hosts": ["*.lab.example", "bridge:8080"],
+        "allowed_origins": "https://app.example",
+        "public_url": "https://public.example/x",
+    }
+    bridge = await start({"server": server})
+
+    async def status(**headers):
+        return (await bridge.http.get("/v1/agents", headers=headers)).status_code
+
+    for host in ("localhost:1", "[::1]:1", "a.lab.example", "BRIDGE", "public.example:443"):
+        assert await status(Host=host) == 200, host
+    for host in ("other.example", "localhost.other.example", "lab.example", "["):
+        assert await status(Host=host) == 403, host
+    for origin in (bridge.url, "https://app.example", "https://public.example"):
+        assert await status(Origin=origin) == 200, origin
+    for origin in ("https://other.example", "null", "http://localhost:1", "http://app.example", ""):
+        assert await status(Origin=origin) == 403, origin
+    asking = {"Origin": "https://app.example", "Access-Control-Request-Method": "POST"}
+    preflight = await bridge.http.options("/mcp", headers=asking)
+    assert preflight.headers["Access-Control-Allow-Origin"] == "https://app.example"
+
+
+class Issuer:
+    def __init__(self):
+        self.keys, self.fetches, self.up = {}, 0, True
+
+    async def publish(self, request):
+        self.fetches += 1
+        public = [
+            {**jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), as_dict=True), "kid": kid}
+            for kid, key in self.keys.items()
+        ]
+        return web.json_response({"keys": public}, status=200 if self.up else 500)
+
+    def token(self, kid="one", **changes):
+        key = self.keys.setdefault(kid, ec.generate_private_key(ec.SECP256R1()))
+        claims = {"iss": "https://id.example", "aud": "bridge", "sub": "ada", "may": ["assistant"]}
+        claims = {**claims, "exp": time.time() + 600, **changes}
+        present = {name: value for name, value in claims.items() if value is not None}
+        return jwt.encode(present, key, "ES256", {"kid": kid})
+
+
+@pytest.fixture
+async def issuer(start):
+    issuer, app = Issuer(), web.Application()
+    app.router.add_get("/jwks", issuer.publish)
+    runner = web.AppRunner(app, shutdown_timeout=0.01)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    settings = {
+        "jwks_uri": f"http://127.0.0.1:{runner.addresses[0][1]}/jwks",
+        "issuer": "https://id.example",
+        "audience": "bridge",
+        "agents_claim": "may",
+        "rate": "2/hour",
+    }
+    issuer.bridge = await start({"agents": AGENTS, "auth": {"jwt": settings}})
+    yield issuer
+    await runner.cleanup()
+
+
+async def test_a_jwt_gives_its_subjects_agents_and_rate(issuer):
+    async def code(agent="assistant", **claims):
+        return (await ROUTES["rest"](issuer.bridge, "hi", agent, issuer.token(**claims))).code
+
+    assert [await code() for _ in range(3)] == [None, None, "rate_limited"]
+    assert await code(sub="bo", may="assistant other") is None
+    assert await code("payroll") == await code(may=None) == "not_found"
+    for wrong in ({"exp": 1}, {"exp": None}, {"aud": "x"}, {"iss": "x"}, {"sub": None}):
+        assert await code(**wrong) == "unauthorized", wrong
+    for bad in ("a.b.c", Issuer().token(), jwt.encode({"sub": "ada"}, None, "none")):
+        assert (await ROUTES["rest"](issuer.bridge, "hi", key=bad)).code == "unauthorized"
+    assert await issuer.bridge.metric("bridge_caller_tokens_total", caller="jwt") == 3 * 18
+
+
+async def test_keys_rotate_and_outlast_the_providers_outage(issuer, monkeypatch):
+    monkeypatch.setattr(tokens, "FETCH_INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(tokens, "KEYS_FRESH_SECONDS", 0)
+
+    async def status(kid, up):
+        issuer.up = up
+        return (
+            await issuer.bridge.http.get("/v1/agents", headers=bearer(issuer.token(kid)))
+        ).status_code
+
+    assert await status("one", up=False) == 502
+    assert await status("one", up=True) == await status("two", up=True) == 200
+    assert await status("two", up=False) == await status("one", up=False) == 200
+
+
+async def test_a_401_leads_to_the_oauth_metadata(issuer):
+    bridge = issuer.bridge
+
+    challenge = (await bridge.rpc("tools/list")).headers["WWW-Authenticate"]
+    metadata = (await bridge.http.get(re.search('"(.*)"', challenge)[1])).json()
+
+    assert metadata["resource"] == f"{bridge.url}/mcp"
+    assert metadata["authorization_servers"] == ["https://id.example"]
