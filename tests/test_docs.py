@@ -10,7 +10,7 @@ import yaml
 
 from bridge.config import load, starter
 from bridge.core import text
-from tests.support.bridge import ROOT
+from tests.support.bridge import ROOT, write_config
 
 PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])]
 FENCE = re.compile(r"^( *)(```+)(\w*).*?\n(.*?)^\1\2$", re.DOTALL | re.MULTILINE)
@@ -69,8 +69,12 @@ async def test_python_runs(block, start, model, tmp_path, monkeypatch):
     if calls_a_bridge:
         bridge = await start({"agents": yaml.safe_load(starter())["agents"]})
         block = DEFAULT_ADDRESS.sub(bridge.url, block)
+    elif "Bridge(" in block:
+        write_config(tmp_path, None, model.provider())
+        monkeypatch.setenv("OPENAI_API_KEY", "for-the-dicts")
+        monkeypatch.setenv("OPENAI_BASE_URL", model.provider("responses")["base_url"])
     await asyncio.to_thread(exec, block, {"__name__": "__main__"})
-    assert model.requests or not calls_a_bridge
+    assert model.requests or not (calls_a_bridge or "bridge.send(" in block)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

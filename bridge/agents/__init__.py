@@ -1,23 +1,116 @@
-"""Agents that run elsewhere, behind the same `respond` as those that run here."""
+"""The kinds of agent, one module each. A kind is given `Parts`, and builds an `Entry`."""
 
-from __future__ import annotations
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
-from typing import TYPE_CHECKING
-
-from bridge.config import AgentSettings
+from bridge.config import AgentSettings, Settings
+from bridge.core.dependency import Dependency, Health
+from bridge.core.messages import Json
+from bridge.core.model import Model
+from bridge.core.run import Limits
 from bridge.core.seal import Sealer
+from bridge.core.turn import Agent, Delegate, Form, Tier
+from bridge.core.usercode import UserCode
+from bridge.models.chains import Models
+from bridge.schema import Schema
+from bridge.schema.form import SchemaForm
+from bridge.tools import Toolbox, ToolServers
 
-if TYPE_CHECKING:
-    from bridge.agents.agent import RemoteAgent
+Condition = Literal["ok", "degraded", "error"]
 
 
-def build_remote(name: str, settings: AgentSettings, sealer: Sealer) -> RemoteAgent:
-    """An `Agent` and a `Dependency`. It does no I/O, and is cheap enough to build for one turn."""
-    # Late, since aiohttp is slow to import and most bridges have no remote agent.
-    from bridge.agents.agent import RemoteAgent
-    from bridge.agents.agent_zero import AgentZero
-    from bridge.agents.hermes import Hermes
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One agent, ready to take turns, and what it depends on."""
 
-    if settings.type == "agent_zero":
-        return RemoteAgent(name, settings, AgentZero(name, settings, sealer))
-    return RemoteAgent(name, settings, Hermes(name, settings))
+    name: str
+    settings: AgentSettings
+    agent: Agent
+    model: Model | None = None  # only a standard agent has this and a toolbox
+    toolbox: Toolbox | None = None
+    answerers: Sequence[Dependency] = ()  # its models, or the remote agent; any one will do
+    required: Sequence[Dependency] = ()
+    optional: Sequence[Dependency] = ()
+    code: Sequence[UserCode] = ()  # its functions and hooks, and those of its sub-agents
+
+    owned: Sequence[Dependency] = ()  # those that are its own, for the catalog to close
+    tiers: Sequence[Tier] = ()
+    generates_with: Sequence[str] = ()  # the models that `generate` may use; none, it is off
+    keeps_session: bool = False
+    may_pause: bool = False
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits(**self.settings.limits.model_dump(exclude={"max_concurrent"}))
+
+    @property
+    def delegate(self) -> Delegate:
+        return Delegate(self.name, self.agent, self.limits)
+
+    @property
+    def title(self) -> str:
+        return self.settings.title or self.name
+
+    @property
+    def description(self) -> str:
+        return self.settings.description or f"The {self.title} agent."
+
+    @property
+    def dependencies(self) -> list[Dependency]:
+        return list(dict.fromkeys([*self.answerers, *self.required, *self.optional]))
+
+    @property
+    def ready(self) -> bool:
+        return not self._broken and all(each.health.status == "ok" for each in self.required)
+
+    @property
+    def condition(self) -> Condition:
+        if self._broken:
+            return "error"
+        troubled = any(each.health.status == "error" for each in self.dependencies)
+        return "degraded" if troubled or self._hung or not self.ready else "ok"
+
+    def health(self) -> Json:
+        healths = [*(each.health for each in self.dependencies), *self._hung]
+        if problem := self._tool_problem:
+            healths.append(Health("tools", self.name, "error", problem))
+        return {"status": self.condition, "dependencies": [each.as_json() for each in healths]}
+
+    @property
+    def _hung(self) -> list[Health]:
+        return [
+            Health("tools", each.name, "error", problem)
+            for each in self.code
+            if (problem := each.problem)
+        ]
+
+    @property
+    def _tool_problem(self) -> str | None:
+        return self.toolbox.problem if self.toolbox else None
+
+    @property
+    def _broken(self) -> bool:
+        # A model that has not been probed yet gets the benefit of the doubt.
+        return (
+            (bool(self.answerers) and all(each.health.status == "error" for each in self.answerers))
+            or any(each.health.status == "error" for each in self.required)
+            or self._tool_problem is not None
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    """What a catalog has for its agents to be built from."""
+
+    settings: Settings
+    models: Models
+    servers: ToolServers
+    sealer: Sealer
+    entry: Callable[[str], Entry]  # another agent, which must be among the `references`
+
+
+def answer_form(settings: AgentSettings) -> Form | None:
+    schema = settings.output_schema
+    return None if schema is None else SchemaForm(Schema(schema, trusted=True))

@@ -10,7 +10,7 @@ from bridge.core.errors import BridgeError
 from bridge.core.events import Event, ModelFinished
 from bridge.core.messages import Message, assistant
 from bridge.core.run import Run
-from bridge.core.turn import Agent, Mismatch, Output, Reply, Turn
+from bridge.core.turn import Agent, Mismatch, Output, Pause, Reply, Turn
 from bridge.inputs.profile import MAX_POSES
 
 MAX_POSE_CHARS = 64
@@ -20,7 +20,7 @@ DEFAULT_POSES = ("neutral", "engaged", "sorry", CLOSING_POSE)
 
 # No countdown: the prompt would change with every message, and no provider could cache it.
 STEER = "This conversation is nearing its end. Steer it toward a natural close."
-CLOSE = "This conversation has reached its limit. Answer, then close it politely"
+CLOSE = "This conversation has reached its limit. Said, then close it politely"
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,19 +53,19 @@ class PersonaAgent:
         self._prompt = _prompt(profile)
         self._form = PersonaForm(profile.poses)
 
-    async def respond(self, turn: Turn, run: Run) -> Reply:
+    async def respond(self, turn: Turn, run: Run) -> Reply | Pause:
         if turn.form is not None:
             raise BridgeError(
                 "invalid_request",
                 "a persona always answers with a message, a pose and actions; "
                 "leave out response_schema (or response_format), or ask another agent",
             )
-        history = turn.resume.transcript.history if turn.resume else turn.history
+        history = turn.resume.pause.transcript.history if turn.resume else turn.history
         parts = [turn.instructions, self._prompt, self._steering(user_messages(history) + 1)]
         turn = replace(turn, instructions="\n\n".join(filter(None, parts)), form=self._form)
         with _without_json(run):
             reply = await self._inner.respond(turn, run)
-        if reply.stop_reason == "approval":
+        if isinstance(reply, Pause):
             return reply
         output = reply.output or await self._read(reply, run)
         message = output.value["message"]
@@ -101,7 +101,7 @@ def _prompt(persona: Persona) -> str:
         "Knowledge base": persona.knowledge_base,
         "Poses": f"Each answer shows you in one of these poses: {', '.join(persona.poses)}.",
         "Your answer": (
-            'Answer with one JSON object: {"message": what you say, "pose": one of your poses, '
+            'Said with one JSON object: {"message": what you say, "pose": one of your poses, '
             f'"actions": up to {MAX_ACTIONS} things that the user might say or do next, each '
             '{"emoji": one emoji, "label": a few words}}. Actions are optional.'
         ),
@@ -135,13 +135,13 @@ def _without_json(run: Run) -> Iterator[None]:
     """Nothing is streamed, and of what precedes a tool call, listeners hear only the message."""
     streams, listeners = run.streams, run.listeners
 
-    def relay(source: Run, event: Event) -> None:
+    def reporter(source: Run, event: Event) -> None:
         if source is run and isinstance(event, ModelFinished) and event.interim_text:
             event = replace(event, interim_text=_said(event.interim_text))
         for listener in listeners:
             listener(source, event)
 
-    run.streams, run.listeners = False, (relay,)
+    run.streams, run.listeners = False, (reporter,)
     try:
         yield
     finally:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from bridge.core.messages import Image, Message, Part, ToolCall, ToolResult
+from bridge.core.messages import Media, Message, Part, ToolCall, ToolResult
 from bridge.core.run import Run
 from bridge.core.turn import Turn
 from bridge.schema.form import ASK
@@ -13,10 +13,10 @@ _LABEL = re.compile(
     r"<(?=/?(?:operator_instructions|earlier_conversation|user_message|answer_format)\b)", re.I
 )
 
-Line = dict[str, str]
+TextEntry = dict[str, str]
 
 
-def compose(turn: Turn, earlier: Sequence[Line] = ()) -> str:
+def compose(turn: Turn, earlier: Sequence[TextEntry] = ()) -> str:
     """The message alone, or else each part under a label that the caller's text cannot forge."""
     message = turn.message.text if turn.message.text.strip() else "(See the attached images.)"
     sections = {
@@ -31,9 +31,9 @@ def compose(turn: Turn, earlier: Sequence[Line] = ()) -> str:
     return "\n\n".join(f"<{label}>\n{text}\n</{label}>" for label, text in texts.items())
 
 
-def entries(history: Sequence[Message], run: Run) -> list[Line]:
+def entries(history: Sequence[Message], run: Run) -> list[TextEntry]:
     """The history as text from the user and the assistant, with tool use told in words."""
-    if any(each.images or any(result.images for result in each.results) for each in history):
+    if any(each.media or any(result.media for result in each.results) for each in history):
         run.warn("images in history were left out: this agent takes images only in `images`")
     return [
         {"role": "user" if message.role == "user" else "assistant", "content": text}
@@ -50,7 +50,7 @@ def _told(part: Part) -> str:
             return f"[Called {part.name} with {_json(part.input)}]"
         case ToolResult():
             return f"[The tool {'failed' if part.is_error else 'returned'}: {part.text}]"
-        case Image():
+        case Media():
             return "[An image, left out]"
     return ""
 

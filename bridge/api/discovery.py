@@ -1,6 +1,5 @@
 """The documents from which a client learns what is served here, and how to get in."""
 
-from dataclasses import asdict
 from functools import cache
 from importlib.resources import files
 from urllib.parse import quote
@@ -16,6 +15,7 @@ from bridge.catalog import Entry
 from bridge.config import AuthSettings, JwtSettings, Settings
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
+from bridge.core.model import ModelInfo
 from bridge.core.text import clip
 from bridge.service import Service
 
@@ -39,7 +39,7 @@ def _registry_routes(service: Service) -> list[Route]:
         base = public_url(request, settings.server.public_url)
         servers = [
             {"server": _server(entry, settings, base), "_meta": STATUS}
-            for entry in service.agents(caller_of(request.scope))
+            for entry in service.catalog.agents(caller_of(request.scope))
         ]
         return json_response({"servers": servers})
 
@@ -59,12 +59,12 @@ def _server(entry: Entry, settings: Settings, base: str) -> Json:
 
 
 def capabilities(entry: Entry) -> Json:
-    known = asdict(entry.model.info) if entry.model else {"name": entry.settings.type}
+    info = entry.model.info if entry.model else ModelInfo(entry.settings.type)
     return {
-        "model": known["name"],
-        "vision": known.get("vision", True),
-        "context_window": known.get("context_window"),
-        "max_output_tokens": known.get("max_output_tokens"),
+        "model": info.name,
+        "vision": info.vision,
+        "context_window": info.context_window,
+        "max_output_tokens": info.max_output_tokens,
     }
 
 

@@ -1,10 +1,10 @@
 """What the HTTP APIs share."""
 
 import asyncio
-import codecs
 import math
 import re
 from collections.abc import Awaitable
+from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 import anyio
@@ -17,13 +17,13 @@ from starlette.types import Scope
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.run import Caller
-from bridge.core.turn import Result
-from bridge.service import Call
+from bridge.core.text import to_text
+from bridge.service import Origin
 
 T = TypeVar("T")
 
 # What the guard leaves in the scope.
-CALLER, HOLD, ROOM = "bridge.caller", "bridge.hold", "bridge.room"
+CALLER, ROOM = "bridge.caller", "bridge.room"
 
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 # An escaped backslash or a whole pair is kept; a surrogate that is left over is lone.
@@ -42,12 +42,8 @@ class Room(Protocol):
     def reserve(self, size: int) -> None:
         """For an answer that can be asked for again. Raises `overloaded` if there is no room."""
 
-
-def make_room(scope: Scope, stored: Result) -> Result:
-    """A request of a few bytes can fetch a stored result of any size, any number of times."""
-    room: Room = scope[ROOM]
-    room.reserve(len(orjson.dumps([stored.text, *(stored.output or ()), stored.fields])))
-    return stored
+    def hold(self, task: asyncio.Task[Any]) -> None:
+        """Count the request's own bytes until this task ends too."""
 
 
 def caller_of(scope: Scope) -> Caller:
@@ -55,9 +51,10 @@ def caller_of(scope: Scope) -> Caller:
     return caller
 
 
-def call_of(request: Request) -> Call:
+def origin_of(request: Request) -> Origin:
     scope = request.scope
-    return Call(caller_of(scope), traceparent=header(scope, b"traceparent"), hold=scope[HOLD])
+    traceparent, room = header(scope, b"traceparent"), scope[ROOM]
+    return Origin(caller_of(scope), traceparent=traceparent, hold=room.hold, reserve=room.reserve)
 
 
 def header(scope: Scope, name: bytes) -> str | None:
@@ -70,9 +67,9 @@ def public_url(request: Request, configured: str | None) -> str:
 
 def as_utf8(body: bytes) -> bytes:
     """In UTF-8, with no BOM and no lone surrogate, which JavaScript leaves of a cut emoji."""
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes
-        body = body.decode("utf-16", errors="replace").encode()
-    body = body.removeprefix(codecs.BOM_UTF8)
+    if not body.startswith(b'{"'):  # which is UTF-8 as it stands, and may be too large to copy
+        with suppress(UnicodeError):  # the parser says where
+            body = to_text(body).encode()
     if b"\\" in body and _SURROGATE.search(body):
         return _ESCAPE.sub(lambda match: match[1] or rb"\ufffd", body)
     return body

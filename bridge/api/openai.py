@@ -2,7 +2,6 @@
 
 import secrets
 import time
-from functools import partial
 from typing import Any
 
 import orjson
@@ -11,11 +10,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from bridge.api.http import (
-    call_of,
     caller_of,
     error_body,
     error_response,
     json_response,
+    origin_of,
     read_json,
     while_connected,
 )
@@ -24,11 +23,11 @@ from bridge.catalog import Entry
 from bridge.core.errors import BridgeError
 from bridge.core.events import Event, StepStarted, TextDelta, TextReset, TurnFinished
 from bridge.core.messages import Json
+from bridge.core.result import Result, StopReason
 from bridge.core.run import Run
-from bridge.core.turn import Result, StopReason
 from bridge.inputs import read_flag, read_text
 from bridge.inputs.completions import completion_arguments
-from bridge.service import Service
+from bridge.service import SendMessage, Service
 
 PREFIXES = ("/v1/models", "/v1/chat/")
 FINISH_REASONS: dict[StopReason, str] = {"max_tokens": "length", "refusal": "content_filter"}
@@ -43,26 +42,26 @@ def routes(service: Service) -> list[Route]:
         return {"id": entry.name, "object": "model", "created": created, "owned_by": owner}
 
     async def models(request: Request) -> Response:
-        entries = service.agents(caller_of(request.scope))
+        entries = service.catalog.agents(caller_of(request.scope))
         return json_response({"object": "list", "data": [as_model(each) for each in entries]})
 
     async def model(request: Request) -> Response:
-        entry = service.agent(request.path_params["agent"], caller_of(request.scope))
+        entry = service.catalog.agent(request.path_params["agent"], caller_of(request.scope))
         return json_response(as_model(entry))
 
     async def completions(request: Request) -> Response:
-        body, call = await read_json(request), call_of(request)
+        body, origin = await read_json(request), origin_of(request)
         agent = read_text(body.get("model"), "model").strip()
         if not agent:
             raise BridgeError("invalid_request", "model is missing. Give an agent's name")
-        work = partial(service.send_message, agent, completion_arguments(body))
+        asked = SendMessage(agent, completion_arguments(body))
         head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time())}
         head["model"] = agent
         if read_flag(body.get("stream"), "stream"):
-            return EventStream(
-                work, call, _CompletionChunks(head, _wants_usage(body.get("stream_options")))
-            )
-        return json_response(_completion(head, await while_connected(request, work(call))))
+            chunks = _CompletionChunks(head, _wants_usage(body.get("stream_options")))
+            return EventStream(service, asked, origin, chunks)
+        result = await while_connected(request, service.submit(asked, origin))
+        return json_response(_completion(head, result))
 
     return [
         Route("/v1/models", models),

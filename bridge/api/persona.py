@@ -10,10 +10,10 @@ from starlette.routing import Route
 
 from bridge.agents.persona import DEFAULT_POSES, Persona
 from bridge.api.http import (
-    call_of,
     error_body,
     error_response,
     json_response,
+    origin_of,
     read_json,
     while_connected,
 )
@@ -22,7 +22,7 @@ from bridge.core.messages import Json
 from bridge.inputs.arguments import MAX_CONVERSATION_ID_CHARS
 from bridge.inputs.profile import read_chat_request
 from bridge.service import Service
-from bridge.service.persona import chat
+from bridge.service.persona import PersonaChat
 
 PATH = "/v1/agent/chat"
 
@@ -39,15 +39,15 @@ def routes(service: Service) -> list[Route]:
             # The profile is read by itself first, so that any other mistake has one of its poses.
             profile = read_chat_request({"agent": body.get("agent")}).agent
             poses = Persona(profile.name, poses=profile.poses).poses
-            turn = chat(service, read_chat_request(body), body, call_of(request))
-            result = await while_connected(request, turn)
+            asked = PersonaChat(read_chat_request(body), body)
+            result = await while_connected(request, service.submit(asked, origin_of(request)))
         except BridgeError as error:
             response = failure(error, poses, body.get("conversation_id"))
             response.status_code = 200 if settings.always_200 else response.status_code
             return response
-        said = result.output.value if result.output else {"pose": poses[0]}
+        said = result.output or {"pose": poses[0]}
         letter = _letter(result.text, said["pose"], body.get("conversation_id"))
-        warnings = result.fields["warnings"]
+        warnings = result.warnings
         return json_response({**letter, "actions": said.get("actions"), "warnings": warnings})
 
     return [Route(PATH, respond, methods=["POST"])]

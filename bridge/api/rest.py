@@ -1,7 +1,6 @@
 """The REST API."""
 
 from dataclasses import replace
-from functools import partial
 
 import orjson
 from starlette.requests import Request
@@ -10,72 +9,69 @@ from starlette.routing import Route
 
 from bridge.api.discovery import capabilities
 from bridge.api.http import (
-    call_of,
     caller_of,
     error_body,
     json_response,
-    make_room,
+    origin_of,
     read_json,
     while_connected,
 )
-from bridge.api.sse import EventStream, Work
+from bridge.api.sse import EventStream
 from bridge.catalog import Entry
 from bridge.core.errors import BridgeError
 from bridge.core.events import Event, TurnFailed
 from bridge.core.messages import Json
 from bridge.core.run import Run
-from bridge.core.turn import Result
 from bridge.inputs import read_flag
-from bridge.service import Call, Service
-from bridge.service.generate import generate, generated
+from bridge.service import Generate, SendMessage, Service
+from bridge.service import Request as TurnRequest
 from bridge.telemetry import describe
+
+SHOWN_OF_GENERATE = ("model", "usage", "stop_reason", "warnings", "turn_id")
 
 
 def routes(service: Service) -> list[Route]:
     async def agents(request: Request) -> Response:
-        entries = service.agents(caller_of(request.scope))
+        entries = service.catalog.agents(caller_of(request.scope))
         return json_response({"agents": [_listing(entry) for entry in entries]})
 
     async def messages(request: Request) -> Response:
-        agent, body = request.path_params["agent"], await read_json(request)
-        stream = read_flag(body.pop("stream", None), "stream")
-        return await _answer(request, partial(service.send_message, agent, body), stream=stream)
-
-    async def replies(request: Request) -> Response:
-        # Never a stream: the turn's events have passed, perhaps on another replica.
         body = await read_json(request)
-
-        async def work(call: Call) -> Result:
-            return make_room(request.scope, await service.long.get_reply(body, call))
-
-        return await _answer(request, work, stream=False)
+        stream = read_flag(body.pop("stream", None), "stream")
+        return await answer(request, SendMessage(request.path_params["agent"], body), stream)
 
     async def resume(request: Request) -> Response:
         body = await read_json(request)
         stream = read_flag(body.pop("stream", None), "stream")
-        return await _answer(request, partial(service.long.resume, body), stream=stream)
+        return await answer(request, await service.approvals.read(body, origin_of(request)), stream)
 
-    async def generation(request: Request) -> Response:
-        agent, body = request.path_params["agent"], await read_json(request)
-        result = await while_connected(request, generate(service, agent, body, call_of(request)))
-        return json_response(generated(result))
+    async def answer(request: Request, asked: TurnRequest, stream: bool) -> Response:
+        origin = replace(origin_of(request), can_pause=True, can_wait=not stream)
+        if stream:
+            return EventStream(service, asked, origin, _Events())
+        result = await while_connected(request, service.submit(asked, origin))
+        return json_response(result.as_json())
+
+    async def replies(request: Request) -> Response:
+        # Never a stream: the turn's events have passed, perhaps on another replica.
+        body = await read_json(request)
+        result = await while_connected(request, service.get_reply(body, origin_of(request)))
+        return json_response(result.as_json())
+
+    async def generate(request: Request) -> Response:
+        asked = Generate(request.path_params["agent"], await read_json(request))
+        result = await while_connected(request, service.submit(asked, origin_of(request)))
+        fields = result.fields
+        shown = {name: fields[name] for name in SHOWN_OF_GENERATE}
+        return json_response({"content": result.text, "output": result.output, **shown})
 
     return [
         Route("/v1/agents", agents),
         Route("/v1/agents/{agent}/messages", messages, methods=["POST"]),
-        Route("/v1/agents/{agent}/generate", generation, methods=["POST"]),
+        Route("/v1/agents/{agent}/generate", generate, methods=["POST"]),
         Route("/v1/replies", replies, methods=["POST"]),
         Route("/v1/resume", resume, methods=["POST"]),
     ]
-
-
-async def _answer(request: Request, work: Work, *, stream: bool) -> Response:
-    call = replace(call_of(request), can_pause=True)
-    if stream:
-        return EventStream(work, call, _Events())
-    result = await while_connected(request, work(replace(call, can_wait=True)))
-    output = result.output.value if result.output else None
-    return json_response({"text": result.text, "output": output, **result.fields})
 
 
 class _Events:
@@ -84,10 +80,10 @@ class _Events:
 
     def event(self, run: Run, event: Event) -> bytes:
         self._failed = isinstance(event, TurnFailed)
-        return _frame(describe(run, event, content=True))
+        return _frame(describe(event, content=True))
 
     def failure(self, error: BridgeError) -> bytes:
-        return b"" if self._failed else _frame({"event": TurnFailed.name, **error_body(error)})
+        return b"" if self._failed else _frame({"event": TurnFailed.type, **error_body(error)})
 
 
 def _frame(data: Json) -> bytes:
@@ -102,9 +98,9 @@ def _listing(entry: Entry) -> Json:
         "description": entry.description,
         "type": settings.type,
         "suggestions": settings.suggestions,
-        "tiers": list(settings.tiers),
+        "tiers": list(entry.tiers),
         "poses": settings.persona.poses if settings.persona else [],
-        "generate": settings.generate is not None,
+        "generate": bool(entry.generates_with),
         **capabilities(entry),
         **entry.health(),
     }

@@ -1,9 +1,9 @@
 """A turn's events, as a stream of server-sent events."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from starlette.requests import Request
@@ -13,11 +13,10 @@ from starlette.types import Receive, Scope, Send
 from bridge.api.http import ROOM, Room, while_connected
 from bridge.core.errors import BridgeError, bare
 from bridge.core.events import Event
+from bridge.core.result import Result
 from bridge.core.run import Run
-from bridge.core.turn import Result
-from bridge.service import Call
-
-Work = Callable[[Call], Awaitable[Result]]
+from bridge.service import Origin, Service
+from bridge.service import Request as TurnRequest
 
 PING_SECONDS = 15.0  # keeps proxies from closing a quiet stream
 HEADERS = [
@@ -38,9 +37,11 @@ class Dialect(Protocol):
 class EventStream(Response):
     """Sends no status until it has something to say, so that an early failure gets its own."""
 
-    def __init__(self, work: Work, call: Call, dialect: Dialect) -> None:
-        self._work = work
-        self._call = replace(call, listener=self._hear, streams=True)
+    def __init__(
+        self, service: Service, asked: TurnRequest, origin: Origin, dialect: Dialect
+    ) -> None:
+        origin = replace(origin, listener=self._hear, streams=True)
+        self._submit = partial(service.submit, asked, origin)
         self._dialect = dialect
         self._frames = bytearray()  # they wait here while the caller is slow to read
         self._fault: Exception | None = None
@@ -51,7 +52,7 @@ class EventStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._room = scope[ROOM]
-        turn = asyncio.ensure_future(self._work(self._call))
+        turn = asyncio.ensure_future(self._submit())
         turn.add_done_callback(lambda _: self._news.set())
         try:
             last = await while_connected(Request(scope, receive), self._relay(turn, send))

@@ -1,25 +1,48 @@
 """One valid agents.yaml, brought to life. It owns all that is costly, so that turns are cheap."""
 
 import asyncio
+import difflib
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import secrets
+from collections.abc import Sequence
+from datetime import UTC, datetime
 
+from bridge.agents import Entry
 from bridge.catalog.builder import Builder
-from bridge.catalog.entry import Entry
 from bridge.config import Settings
 from bridge.core.dependency import Dependency
-from bridge.core.run import finish_clean_ups
+from bridge.core.errors import BridgeError
+from bridge.core.messages import Json
+from bridge.core.run import Caller, finish_clean_ups
 from bridge.core.seal import Sealer
+from bridge.core.text import clip
 from bridge.models.chains import Models
 from bridge.tools import Code, ToolServers
 
-__all__ = ["Catalog", "Entry"]
+__all__ = ["Catalog", "Entry", "InUse"]
 
 PROBE_SECONDS = 30.0
 PROBE_SECONDS_WHILE_DOWN = 3.0
 
 log = logging.getLogger(__name__)
+
+
+class InUse:
+    """Counts the turns that are inside its `with`."""
+
+    def __init__(self) -> None:
+        self._turns = 0
+        self.idle = asyncio.Event()
+        self.idle.set()
+
+    def __enter__(self) -> None:
+        self._turns += 1
+        self.idle.clear()
+
+    def __exit__(self, *exception: object) -> None:
+        self._turns -= 1
+        if not self._turns:
+            self.idle.set()
 
 
 class Catalog:
@@ -37,11 +60,15 @@ class Catalog:
         """
         self.code = code or Code(settings)
         self.settings = settings
-        self.sealer = Sealer(settings.server.secret)
+        # For want of a configured one. It outlasts reloads, as the tokens that it has sealed do.
+        self._own_secret: str = previous._own_secret if previous else secrets.token_hex(32)
+        self.sealer = Sealer(settings.server.secret or [self._own_secret])
         self.models: Models = Models(settings, previous.models if previous else None)
         self._servers = ToolServers(settings)
+        builder = Builder(settings, self.models, self._servers, self.sealer)
+        self.parts = builder.parts
         with self.code.building():
-            self.entries = Builder(settings, self.models, self._servers, self.sealer).entries()
+            self.entries = builder.entries()
         self.exposed = {
             name: entry
             for name, entry in self.entries.items()
@@ -51,9 +78,31 @@ class Catalog:
             dict.fromkeys(each for entry in self.exposed.values() for each in entry.dependencies)
         )
         self._probes: list[asyncio.Task[None]] = []
-        self._turns = 0
-        self._idle = asyncio.Event()
-        self._idle.set()
+        self.in_use = InUse()
+
+    def agents(self, caller: Caller) -> list[Entry]:
+        return [entry for name, entry in self.exposed.items() if caller.may_use(name)]
+
+    def agent(self, name: str, caller: Caller) -> Entry:
+        """An agent that the caller may not use looks exactly like one that does not exist."""
+        entry = self.exposed.get(name)
+        if entry and caller.may_use(name):
+            return entry
+        name, names = clip(name, 80), [each.name for each in self.agents(caller)]
+        choices = ", ".join(difflib.get_close_matches(name, names, n=10, cutoff=0)) or "none"
+        raise BridgeError("not_found", f"there is no agent {name!r}. Agents: {choices}")
+
+    def health(self, caller: Caller, agent: str | None = None) -> Json:
+        entries = [self.agent(agent, caller)] if agent else self.agents(caller)
+        agents = {entry.name: entry.health() for entry in entries}
+        unwell = [name for name, health in agents.items() if health["status"] != "ok"]
+        all_down = all(health["status"] == "error" for health in agents.values())
+        return {
+            "status": "ok" if not unwell else "error" if all_down else "degraded",
+            "timestamp": datetime.now(UTC).isoformat(timespec="seconds"),
+            "message": f"Not healthy: {', '.join(unwell)}" if unwell else "All agents are healthy",
+            "agents": agents,
+        }
 
     @property
     def loading(self) -> bool:
@@ -84,27 +133,16 @@ class Catalog:
         """Begin to connect and to probe, in the background."""
         self._probes = [asyncio.create_task(_watch(each)) for each in self.dependencies]
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        self._turns += 1
-        self._idle.clear()
-        try:
-            yield
-        finally:
-            self._turns -= 1
-            if not self._turns:
-                self._idle.set()
-
     async def close(self) -> None:
         """Wait for the last turn, then close every connection and stop every child."""
-        await self._idle.wait()
+        await self.in_use.idle.wait()
         await finish_clean_ups()
         for probe in self._probes:
             probe.cancel()
         await asyncio.gather(*self._probes, return_exceptions=True)
-        remotes = [entry.answerers[0] for entry in self.entries.values() if entry.model is None]
+        owned = [each for entry in self.entries.values() for each in entry.owned]
         await asyncio.gather(
-            self.models.close(), self._servers.close(), *(remote.close() for remote in remotes)
+            self.models.close(), self._servers.close(), *(each.close() for each in owned)
         )
 
 

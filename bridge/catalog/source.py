@@ -28,14 +28,14 @@ class Source:
             raise ConfigError([settings.problem((), message)])
         return settings
 
-    def catalog(self) -> Catalog:
+    def catalog(self, previous: Catalog | None = None) -> Catalog:
         """Read everything afresh, and give it the process. Raises `ConfigError`."""
         settings = self.settings()
-        return self.build(settings, Code(settings))
+        return self.build(settings, Code(settings), previous)
 
-    def build(self, settings: Settings, code: Code) -> Catalog:
+    def build(self, settings: Settings, code: Code, previous: Catalog | None = None) -> Catalog:
         with self.taking_over(settings, code):
-            return Catalog(settings, self.only, code=code)
+            return Catalog(settings, self.only, code=code, previous=previous)
 
     @contextmanager
     def taking_over(self, settings: Settings, code: Code) -> Iterator[None]:

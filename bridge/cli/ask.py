@@ -8,11 +8,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from bridge.cli import FAILED, UsageError
-from bridge.cli.client import Failure, connect
-from bridge.cli.inputs import read_image, read_stdin
+from bridge.cli.client import Failure
+from bridge.cli.inputs import image_argument, read_stdin
 from bridge.cli.options import Config, Flag, Key, Model, Url
 from bridge.cli.terminal import as_json, note
-from bridge.cli.turn import take_turn
+from bridge.cli.turn import connect, take_turn
 from bridge.core.text import encodable
 
 OPTION = re.compile(r"--?[A-Za-z][\w-]*(?==|\Z)")  # "-" and "- milk, eggs" are not
@@ -37,7 +37,7 @@ def ask(
         image: Attach this image file. May be repeated.
         json: Print the whole result, or the error, as one JSON object.
     """
-    images = [read_image(path) for path in image or ()]
+    images = [image_argument(path) for path in image or ()]
     text = _text(message, has_images=bool(images))
     if not text.strip() and not images:
         raise UsageError(

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bridge.cli import FAILED, UsageError
-from bridge.cli.client import Client, Failure, connect
-from bridge.cli.inputs import read_image
+from bridge.cli.client import Client, Failure
+from bridge.cli.inputs import image_argument
 from bridge.cli.options import Config, Key, Model, Url
 from bridge.cli.terminal import attended, note
-from bridge.cli.turn import take_turn
+from bridge.cli.turn import connect, take_turn
 from bridge.core.messages import Json
 from bridge.core.text import encodable
 
@@ -86,7 +86,7 @@ def _converse(client: Client) -> None:
                     conversation = Conversation()
                     note("Started a new conversation.", dim=True)
                 case ("/image", str(name)):
-                    conversation.images.append(read_image(_path(name)))
+                    conversation.images.append(image_argument(_path(name)))
                     note("It will go with your next message.", dim=True)
                 case (_, _):
                     note(HELP)

@@ -20,6 +20,7 @@ from bridge.cli.terminal import one_line
 from bridge.config import ConfigError, Settings
 from bridge.core.dependency import Dependency
 from bridge.core.text import redact
+from bridge.core.tool import NO_TOOLS
 from bridge.models.embedded.model import CALLS_NO_TOOLS
 from bridge.serve.sockets import StartError, check_servable
 from bridge.telemetry.logs import logs_held
@@ -88,10 +89,8 @@ async def _probe_all(catalog: Catalog, seconds: float) -> list[Row]:
 
 
 def _side_models(settings: Settings) -> Iterator[str]:
-    """Those that are in use, but that no agent's health depends on."""
-    for agent in settings.agents.values():
-        yield from agent.compaction.model if agent.compaction else ()
-        yield from agent.generate.models if agent.generate else ()
+    """All that are named, since no agent's health depends on one that only summarises."""
+    yield from settings.references("models")
     yield from settings.chat_api.models if settings.chat_api.enabled else ()
 
 
@@ -107,15 +106,15 @@ async def _probe(dependency: Dependency, seconds: float) -> Row:
         detail = f"it did not answer within {seconds:g} s. Check that it works, or raise --timeout"
     else:
         status, detail = "ok" if health.status == "ok" else status, health.detail
-        if health.kind == "model" and detail.startswith("cannot download"):
+        if health.stage == "downloading":
             status, detail = "not tried", NOT_DOWNLOADED
     return Row(status, KINDS[health.kind], health.name, detail)
 
 
 def _tools_out_of_reach(catalog: Catalog) -> Iterator[Row]:
     for name, entry in catalog.entries.items():
-        agent = entry.settings
-        has_tools = agent.mcp_servers or agent.functions or agent.subagents or agent.skills
+        known = entry.toolbox.known() if entry.toolbox else NO_TOOLS
+        has_tools = known is None or len(known) > 0
         if has_tools and catalog.is_embedded(entry.answerers[0].health.name):
             yield Row("FAILED", "agent", name, CALLS_NO_TOOLS)
 

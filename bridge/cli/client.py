@@ -1,11 +1,8 @@
-"""How `ask` and `chat` reach an agent: in this process, or in a bridge that is running."""
+"""What `ask` and `chat` need of an agent, whether it is in this process or in a running bridge."""
 
 from collections.abc import Generator
-from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Protocol
 
-from bridge.cli.options import read_url
 from bridge.core.messages import Json
 
 # As the REST routes stream them, up to `turn_finished`. Closing it early cancels the turn.
@@ -26,17 +23,3 @@ class Client(Protocol):
     def send(self, arguments: Json) -> Events: ...
 
     def resume(self, arguments: Json) -> Events: ...
-
-
-def connect(
-    agent: str, config: Path | None, model: str | None, url: str | None, key: str | None
-) -> AbstractContextManager[Client]:
-    # Imported late: each is slow to import, and only one is needed.
-    if url is None:
-        from bridge.cli.client_local import in_process
-
-        return in_process(agent, config, model)
-    from bridge.cli.client_http import over_http
-
-    root, _ = read_url(url, model)
-    return over_http(agent, root, key)

@@ -15,7 +15,7 @@ from bridge.cli.options import Config, Flag, Model, Url, read_url
 from bridge.cli.terminal import note
 from bridge.config import Settings, load
 from bridge.config.defaults import VARIABLES
-from bridge.config.files import read_text
+from bridge.config.files import read_file
 from bridge.config.loader import PACKAGED
 from bridge.core.messages import Json
 
@@ -113,9 +113,9 @@ def _about_variables(settings: Settings) -> list[str]:
             "beside your file, run `agent-bridge init` and then this command again."
         ]
     dotenv = settings.folder / ".env"
-    text = read_text(dotenv) if dotenv.is_file() else ""
+    text = read_file(dotenv) if dotenv.is_file() else ""
     written = dotenv_values(stream=io.StringIO(text), interpolate=False)
-    named = re.findall(r"\$\{(\w+)", read_text(settings.path) + text)
+    named = re.findall(r"\$\{(\w+)", read_file(settings.path) + text)
     built_in = [name for provider in VARIABLES.values() for name in provider.values()]
     wanted = {*named, *built_in, *AMBIENT} - PASSED_ON
     names = sorted(name for name in wanted if os.getenv(name) and not written.get(name))

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import httpx2
 
+from bridge import net
 from bridge.cli import UsageError
 from bridge.cli.client import Events, Failure
 from bridge.cli.terminal import one_line
@@ -18,7 +19,6 @@ CONNECT_SECONDS = 10.0
 SILENT_SECONDS = 60.0  # a bridge pings every 15 s
 MAX_EVENT_BYTES = 256 * 2**20  # a transcript repeats the message's images
 MAX_CAUSE_CHARS = 200
-LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def over_http(agent: str, root: str, key: str | None) -> Iterator["HttpClient"]:
             base_url=root,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx2.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS),
-            mounts={f"all://{host}": None for host in LOOPBACK},  # never through a proxy
+            mounts=net.NEVER_PROXIED,
         )
     except (httpx2.InvalidURL, ImportError, ValueError):
         raise UsageError("cannot use --url, or the proxy in the environment. Check both") from None

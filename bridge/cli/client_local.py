@@ -17,13 +17,12 @@ from bridge.cli.terminal import note, stdout_reserved
 from bridge.core.errors import BridgeError
 from bridge.core.events import Event
 from bridge.core.messages import Json
+from bridge.core.result import Result
 from bridge.core.run import Caller, Run
-from bridge.core.turn import Result
-from bridge.service import Call, Service
+from bridge.service import Origin, SendMessage, Service
 from bridge.telemetry import configure_logging, describe
 
 POLL_SECONDS = 0.1
-SLOW_STAGES = ("downloading", "converting", "waiting")  # of the embedded model's first start
 
 
 def quiet_catalog(source: Source) -> Catalog:
@@ -55,7 +54,11 @@ def _wait_until_loaded(catalog: Catalog) -> None:
     while catalog.loading:
         for health in (each.health for each in catalog.dependencies):
             line = f"{health.name}: {health.detail}"
-            if line not in told and health.detail.startswith(SLOW_STAGES):
+            if (
+                line not in told
+                and health.status == "starting"
+                and health.stage not in (None, "loading")
+            ):
                 told.add(line)
                 note(line)
         time.sleep(POLL_SECONDS)
@@ -66,20 +69,24 @@ class LocalClient:
         self._agent, self._service, self._portal = agent, service, portal
 
     def send(self, arguments: Json) -> Events:
-        return self._events(partial(self._service.send_message, self._agent, arguments))
+        return self._events(partial(self._service.submit, SendMessage(self._agent, arguments)))
 
     def resume(self, arguments: Json) -> Events:
-        return self._events(partial(self._service.long.resume, arguments))
+        async def resume(origin: Origin) -> Result:
+            request = await self._service.approvals.read(arguments, origin)
+            return await self._service.submit(request, origin)
 
-    def _events(self, work: Callable[[Call], Awaitable[Result]]) -> Events:
+        return self._events(resume)
+
+    def _events(self, work: Callable[[Origin], Awaitable[Result]]) -> Events:
         heard: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
 
         def hear(run: Run, event: Event) -> None:
-            heard.put(describe(run, event, content=True))
+            heard.put(describe(event, content=True))
 
         with stdout_reserved():
-            call = Call(Caller(), hear, streams=True, can_pause=True)
-            turn = self._portal.start_task_soon(work, call)
+            origin = Origin(Caller(), hear, streams=True, can_pause=True)
+            turn = self._portal.start_task_soon(work, origin)
             try:
                 turn.add_done_callback(lambda _: heard.put(None))
                 yield from iter(partial(_take, heard), None)

@@ -1,7 +1,6 @@
 """What a person hands to an agent beside their words: piped text, and image files."""
 
 import base64
-import codecs
 import os
 import select
 import stat
@@ -12,13 +11,14 @@ from bridge.cli import UsageError
 from bridge.cli.terminal import note
 from bridge.config.values import resolve
 from bridge.core.messages import Json
+from bridge.core.text import to_text
 from bridge.inputs.images import MAX_IMAGE_BYTES
 
 MAX_STDIN_BYTES = 16 * 2**20
 PATIENCE_SECONDS = 3.0
 
 
-def read_image(path: Path) -> Json:
+def image_argument(path: Path) -> Json:
     try:
         with resolve(path, Path()).open("rb") as file:
             data = file.read(MAX_IMAGE_BYTES + 1)
@@ -53,12 +53,9 @@ def _readable(seconds: float) -> bool:
 
 
 def _decoded(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell writes
-        return data.decode("utf-16", errors="replace")
-    if b"\0" in data:
+    text = to_text(data, errors="replace")
+    if "\0" in text:
         raise UsageError("stdin is not text. Give an image with --image FILE")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
+    if "\N{REPLACEMENT CHARACTER}" in text:
         note("warning: stdin is not all UTF-8, so some characters were replaced")
-        return data.decode("utf-8-sig", errors="replace")
+    return text

@@ -80,7 +80,7 @@ def _announce(catalog: Catalog, url: str | None) -> None:
     lines += [f"  MCP      {url}/mcp"] if url else []
     lines += [f"  Console  {url}/"] if url and settings.server.console else []
     for name, entry in catalog.exposed.items():
-        models = ", then ".join(each.health.name for each in entry.answerers)
+        models = ", then ".join(each.health.name for each in entry.answerers) or entry.settings.type
         lines.append(f"  {name}: {models}" + (f"  {url}/agents/{name}/mcp" if url else ""))
     lines += [f"  {catalog.auto_reason}"] if catalog.auto_reason else []
     print("\n".join(lines), file=sys.stdout if url else sys.stderr, flush=True)

@@ -1,15 +1,30 @@
 """One turn as a person sees it: the answer on stdout, and all else on stderr."""
 
 import sys
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
+from pathlib import Path
 
 from bridge.cli.client import Client, Events, Failure
+from bridge.cli.options import read_url
 from bridge.cli.terminal import as_json, attended, confirm, note, one_line, prose
 from bridge.core.messages import Json
 from bridge.core.text import clip
 
 MAX_DETAIL_CHARS = 160  # of a tool's arguments or error; a call that awaits approval is shown whole
-PAUSE_NOTICE = "[Paused (approval)"  # written for a calling model; a person gets the question
+
+
+def connect(
+    agent: str, config: Path | None, model: str | None, url: str | None, key: str | None
+) -> AbstractContextManager[Client]:
+    # Imported late: each is slow to import, and only one is needed.
+    if url is None:
+        from bridge.cli.client_local import in_process
+
+        return in_process(agent, config, model)
+    from bridge.cli.client_http import over_http
+
+    root, _ = read_url(url, model)
+    return over_http(agent, root, key)
 
 
 def take_turn(client: Client, arguments: Json, *, show_answer: bool = True) -> Json:
@@ -40,6 +55,7 @@ class _View:
         self.streams = streams
         self._out = sys.stdout  # while a turn runs in this process, that name leads to stderr
         self._said = ""  # the last piece of this step's text
+        self._notice = ""
         self._warned: set[str] = set()  # a resumed turn repeats its warnings
 
     def follow(self, events: Events) -> Json:
@@ -58,7 +74,14 @@ class _View:
     def _show(self, event: Json) -> None:
         match event["event"]:
             case "text_delta" if "parent" not in event:
-                self._stream(event["text"])
+                # That of a pause is written for a calling model; a person gets the question.
+                if event.get("notice"):
+                    self._notice = event["text"]
+                else:
+                    self._stream(event["text"])
+            case "turn_finished":
+                notice, self._notice = self._notice, ""
+                self._stream("" if event["stop_reason"] == "approval" else notice)
             case "text_reset" if self._said and "parent" not in event:
                 self._note("warning: the model broke off. Disregard that; it starts again")
             case "step_started" if "parent" not in event:
@@ -80,7 +103,7 @@ class _View:
     def _stream(self, text: str) -> None:
         # A CRLF may be split between two pieces, and a terminal has no need of its first half.
         text = text.replace("\r", "")
-        if self.streams and text and not text.lstrip().startswith(PAUSE_NOTICE):
+        if self.streams and text:
             self._said = text
             print(prose(text), end="", file=self._out, flush=True)
 

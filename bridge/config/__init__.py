@@ -5,8 +5,11 @@ from bridge.config.agents import (
     CompactionSettings,
     GenerateSettings,
     LimitSettings,
+    Named,
     PersonaSettings,
     ServerUse,
+    StandardSettings,
+    named,
 )
 from bridge.config.connections import (
     EMBEDDED_MODEL,
@@ -43,6 +46,7 @@ __all__ = [
     "LoggingSettings",
     "McpServerSettings",
     "ModelSettings",
+    "Named",
     "PersonaSettings",
     "PriceSettings",
     "Problem",
@@ -50,8 +54,10 @@ __all__ = [
     "ServerSettings",
     "ServerUse",
     "Settings",
+    "StandardSettings",
     "TraceSettings",
     "json_schema",
     "load",
+    "named",
     "starter",
 ]

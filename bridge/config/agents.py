@@ -1,10 +1,12 @@
 """Settings for one agent."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
 from bridge.config.connections import Chain
+from bridge.config.problems import KeyPath
 from bridge.config.values import (
     Count,
     Data,
@@ -14,14 +16,28 @@ from bridge.config.values import (
     OneOrMore,
     Section,
     Timeout,
-    Token,
-    Url,
     lowered,
     switch,
 )
 from bridge.core.turn import Tier
+from bridge.kinds import AGENTS
 
-AgentType = Literal["standard", "agent_zero", "hermes"]
+if TYPE_CHECKING:
+    AgentType = str
+else:
+    AgentType = Annotated[Literal[*AGENTS], BeforeValidator(lowered)]
+
+
+class Named(NamedTuple):
+    """Something that an agent's settings name."""
+
+    what: Literal["agents", "mcp_servers", "models", "code", "folders"]
+    key: KeyPath  # within the agent
+    name: str
+
+
+def named(what: Any, key: KeyPath, names: Iterable[object]) -> list[Named]:
+    return [Named(what, (*key, index), str(name)) for index, name in enumerate(names)]
 
 
 class ServerUse(Section):
@@ -113,11 +129,11 @@ def _not_a_switch(value: Any) -> Any:
 
 
 class AgentSettings(Section):
-    """An agent. Each exposed one becomes a `send_message` tool."""
+    """The keys that every kind of agent takes. Each kind's `Settings` adds its own."""
 
-    type: Annotated[AgentType, BeforeValidator(lowered)] = Field(
+    type: AgentType = Field(
         default="standard",
-        description="`standard` runs here; the others are agents that run elsewhere.",
+        description="The kind of agent. `standard` is a model with tools, run here.",
     )
     title: str = Field(default="", description="A name for people to read.")
     description: str = Field(
@@ -130,6 +146,47 @@ class AgentSettings(Section):
     instructions_file: Location | None = Field(
         default=None, description="A file that holds the instructions."
     )
+    expose: bool = Field(default=True, description="False: reachable only as a sub-agent.")
+    share_transcript: bool = Field(
+        default=True,
+        description="False: callers see no tool arguments or results, "
+        "except a call that awaits approval.",
+    )
+    output_schema: Annotated[
+        Data | None, BeforeValidator(lambda value: value, json_schema_input_type=Data | str)
+    ] = Field(
+        default=None, description="A JSON Schema for every answer: inline, or a JSON or YAML file."
+    )
+    limits: LimitSettings = Field(default=LimitSettings(), description="What one turn may take.")
+    persona: PersonaSettings | None = Field(default=None, description="Answer as a character.")
+
+    subagent_approvals: bool = Field(
+        default=False,
+        description="A sub-agent's gated tool, at any depth, pauses this agent's turn. "
+        "Unset, such a call is refused.",
+    )
+
+    def references(self) -> Iterable[Named]:
+        """What its keys name. The names are checked, and the files are watched for reloads."""
+        return ()
+
+    def problems(self) -> Iterable[tuple[KeyPath, str]]:
+        """Faults that no single value shows, each with its key within the agent, and the fix."""
+        return ()
+
+    @property
+    def uses_default_model(self) -> bool:
+        return False
+
+    @property
+    def asks(self) -> bool:
+        """Whether it has calls of its own that wait for an approval."""
+        return False
+
+
+class StandardSettings(AgentSettings):
+    """Here, and not in `agents/standard.py`, since its tools read these too."""
+
     model: Chain = Field(
         default=[], description="A model, or a fallback chain. Unset, `default_model`."
     )
@@ -138,7 +195,6 @@ class AgentSettings(Section):
         description="Models for a caller's `tier`: `light`, `medium` or `heavy`. "
         "An unset tier falls to the next lighter one, then to `model`.",
     )
-    expose: bool = Field(default=True, description="False: reachable only as a sub-agent.")
     mcp_servers: OneOrMore[
         Annotated[ServerUse, BeforeValidator(_named, json_schema_input_type=ServerUse | str)]
     ] = Field(default=[], description="The MCP servers whose tools it may use.")
@@ -162,39 +218,42 @@ class AgentSettings(Section):
     keep_interim_text: bool = Field(
         default=False, description="Make text said before tool calls part of the answer."
     )
-    share_transcript: bool = Field(
-        default=True,
-        description="False: callers see no tool arguments or results, "
-        "except a call that awaits approval.",
-    )
     compaction: Annotated[
         CompactionSettings | None,
         BeforeValidator(switch, json_schema_input_type=CompactionSettings | bool),
     ] = Field(
         default=None, description="Summarise old history that would overflow the context window."
     )
-    output_schema: Annotated[
-        Data | None, BeforeValidator(lambda value: value, json_schema_input_type=Data | str)
-    ] = Field(
-        default=None, description="A JSON Schema for every answer: inline, or a JSON or YAML file."
-    )
     generate: Annotated[
         GenerateSettings | None,
         BeforeValidator(switch, json_schema_input_type=GenerateSettings | bool),
     ] = Field(default=None, description="Let callers prompt the agent's model directly.")
-    limits: LimitSettings = Field(default=LimitSettings(), description="What one turn may take.")
-    persona: PersonaSettings | None = Field(default=None, description="Answer as a character.")
-    url: Url | None = Field(
-        default=None, repr=False, description="Agent Zero, Hermes: its address."
-    )
-    token: Token | None = Field(
-        default=None, repr=False, description="Agent Zero, Hermes: its token."
-    )
-    project: Line | None = Field(default=None, description="Agent Zero: the project to work in.")
-    keep_session: bool = Field(
-        default=False,
-        description="Agent Zero: keep the remote session, "
-        "which the caller continues with `continuation`.",
-    )
-    username: Line | None = Field(default=None, description="Hermes: the name to log in with.")
-    password: str | None = Field(default=None, repr=False, description="Hermes: the password.")
+
+    def references(self) -> Iterator[Named]:
+        yield from named("agents", ("subagents",), self.subagents)
+        yield from named("mcp_servers", ("mcp_servers",), (use.name for use in self.mcp_servers))
+        yield from named("code", ("functions",), self.functions)
+        yield from named("code", ("hooks",), self.hooks)
+        yield from named("folders", ("skills",), self.skills)
+        yield from named("models", ("model",), self.model)
+        if self.compaction:
+            yield from named("models", ("compaction", "model"), self.compaction.model)
+        if self.generate:
+            yield from named("models", ("generate", "models"), self.generate.models)
+        for tier, chain in self.tiers.items():
+            yield from named("models", ("tiers", tier), chain)
+
+    def problems(self) -> Iterator[tuple[KeyPath, str]]:
+        seen = set()
+        for what, key, name in self.references():
+            if what in ("agents", "mcp_servers") and (what, name) in seen:
+                yield key, f"{name} is listed twice. Keep one"
+            seen.add((what, name))
+
+    @property
+    def uses_default_model(self) -> bool:
+        return not self.model
+
+    @property
+    def asks(self) -> bool:
+        return bool(self.approve)

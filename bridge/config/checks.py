@@ -1,7 +1,7 @@
 """Faults that no single value shows: dangling names, clashes, and keys that do not go together."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
 from bridge.config.agents import AgentSettings
@@ -16,17 +16,6 @@ OWN_TOOLS = ("send_message", "get_health", "generate", "get_reply", "resume")
 
 _AGENT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,47}")
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-
-_ONLY_STANDARD = (
-    *("model", "tiers", "mcp_servers", "functions", "subagents", "skills", "hooks", "approve"),
-    *("parallel_tools", "keep_interim_text", "compaction", "generate"),
-)
-_MEANINGLESS = {
-    "standard": ("url", "token", "project", "keep_session", "username", "password"),
-    "agent_zero": (*_ONLY_STANDARD, "username", "password"),
-    "hermes": (*_ONLY_STANDARD, "project", "keep_session"),
-}
-_REQUIRED = {"standard": (), "agent_zero": ("url", "token"), "hermes": ("url",)}
 
 
 def check(settings: Settings, reading: Reading) -> None:
@@ -46,29 +35,19 @@ def check(settings: Settings, reading: Reading) -> None:
 
 def _check_agent(name: str, agent: AgentSettings, reading: Reading) -> None:
     key = ("agents", name)
-    if not reading.rejected((*key, "type")):
-        _check_type(key, agent, reading)
+    for place, problem in agent.problems():
+        reading.reject((*key, *place), problem)
     if agent.persona and agent.output_schema is not None:
         fix = "a persona's answer has a form of its own. Remove output_schema or persona"
         reading.reject((*key, "output_schema"), fix)
-    servers = [use.name for use in agent.mcp_servers]
-    _check_names((*key, "mcp_servers"), servers, "mcp_servers", reading)
-    _check_names((*key, "subagents"), agent.subagents, "agents", reading)
+    for section, place, other in agent.references():
+        if section in ("agents", "mcp_servers"):
+            _check_name((*key, *place), other, section, reading)
     if name in OWN_TOOLS:
         reading.reject(key, "is the name of one of the bridge's own tools. Choose another")
     elif not _AGENT_NAME.fullmatch(name):
         fix = "a name is a letter, then up to 47 letters, digits, _ or -. Put other text in title"
         reading.reject(key, fix)
-
-
-def _check_type(key: tuple[str, str], agent: AgentSettings, reading: Reading) -> None:
-    fix = "Remove it" if agent.type != "standard" else "Remove it, or set the agent's type"
-    why = f"does not apply to an agent of type {agent.type}. {fix}"
-    _refuse(key, agent, _MEANINGLESS[agent.type], why, reading)
-    login = agent.type == "hermes" and (agent.username or agent.password)
-    for field in (*_REQUIRED[agent.type], *(("username", "password") if login else ())):
-        if not getattr(agent, field):
-            reading.reject((*key, field), f"is missing or empty. This {agent.type} agent needs it")
 
 
 def _refuse(
@@ -80,27 +59,28 @@ def _refuse(
             reading.reject((*key, field), why)
 
 
-def _check_names(key: KeyPath, names: Collection[str], section: str, reading: Reading) -> None:
-    known, seen = reading.names(section), set()
-    for index, name in enumerate(names):
-        if name in seen:
-            reading.reject((*key, index), f"{name} is listed twice. Keep one")
-        elif name not in known and not reading.rejected((section,)):
-            fix = suggest(name, known) if reading.has_room else ""
-            fix = fix or "Declare it at the top level"
-            reading.reject((*key, index), f"there is no {name} under {section}. {fix}")
-        seen.add(name)
+def _check_name(key: KeyPath, name: str, section: str, reading: Reading) -> None:
+    known = reading.names(section)
+    if name not in known and not reading.rejected((section,)):
+        fix = suggest(name, known) if reading.has_room else ""
+        fix = fix or "Declare it at the top level"
+        reading.reject(key, f"there is no {name} under {section}. {fix}")
 
 
 def _check_cycles(settings: Settings, reading: Reading) -> None:
-    graph = {name: list(agent.subagents) for name, agent in settings.agents.items()}
+    graph = {
+        name: {each.name: each.key[0] for each in agent.references() if each.what == "agents"}
+        for name, agent in settings.agents.items()
+    }
     while reading.has_room:
         try:
             return TopologicalSorter(graph).prepare()
         except CycleError as error:
             cycle = error.args[1][::-1]
-        fix = f"sub-agents form a cycle: {' -> '.join(cycle)}. Remove one of these links"
-        reading.reject(("agents", cycle[0], "subagents"), fix)
+        link = graph[cycle[0]][cycle[1]]
+        what = "sub-agents" if link == "subagents" else link
+        fix = f"{what} form a cycle: {' -> '.join(cycle)}. Remove one of these links"
+        reading.reject(("agents", cycle[0], link), fix)
         del graph[cycle[0]]
     return None
 
@@ -165,8 +145,12 @@ def _check_auth(auth: AuthSettings, settings: Settings, reading: Reading) -> Non
         key = ("auth", "keys", name)
         if (holder := holders.setdefault(caller.key, name)) != name:
             reading.reject((*key, "key"), f"is also the key of {holder}. Give each its own")
-        _check_names((*key, "agents"), caller.agents or (), "agents", reading)
+        seen = set()
         for index, agent in enumerate(caller.agents or ()):
+            if agent in seen:
+                reading.reject((*key, "agents", index), f"{agent} is listed twice. Keep one")
+            seen.add(agent)
+            _check_name((*key, "agents", index), agent, "agents", reading)
             if agent in settings.agents and not settings.agents[agent].expose:
                 fix = f"no caller can reach {agent}, which has `expose: false`. Remove one of them"
                 reading.reject((*key, "agents", index), fix)

@@ -1,6 +1,6 @@
 """Settings for what agents connect to: providers, models and MCP servers."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -18,12 +18,17 @@ from bridge.config.values import (
     Url,
     lowered,
 )
+from bridge.kinds import PROVIDERS
 
 EMBEDDED_MODEL = "embedded/HuggingFaceTB/SmolLM2-360M-Instruct"
 # What the bridge adds to a `base_url`, and what people paste with it from a provider's examples.
 API_PATHS = ("/chat/completions", "/completions", "/responses", "/messages", "/models")
 
-ProviderType = Literal["anthropic", "openai", "openai_compatible", "embedded"]
+
+if TYPE_CHECKING:
+    ProviderType = str
+else:
+    ProviderType = Annotated[Literal[*PROVIDERS], BeforeValidator(lowered)]
 
 
 def _provider_and_id(reference: str) -> str:
@@ -46,7 +51,7 @@ Chain = Names
 class ProviderSettings(Section):
     """A service that runs models."""
 
-    type: Annotated[ProviderType, BeforeValidator(lowered)] = Field(
+    type: ProviderType = Field(
         default="openai_compatible",
         description="The API that it speaks: Anthropic Messages, OpenAI Responses, "
         "Chat Completions, or none for a model run in this process.",

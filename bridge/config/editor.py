@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bridge.config.settings import Settings
+from bridge.config.settings import every_key
 
 _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 _DIGITS = {"type": "string", "pattern": r"^[0-9.]|\$\{"}
@@ -11,7 +11,7 @@ _NOTES = ("description", "default")
 
 
 def json_schema() -> dict[str, Any]:
-    schema = Settings.model_json_schema()
+    schema = every_key().model_json_schema()
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         **_section(schema),

@@ -1,7 +1,8 @@
 """Text files, as editors on any system save them."""
 
-import json
 from pathlib import Path
+
+from bridge.core.text import to_text
 
 MAX_FILE_BYTES = 4 * 2**20
 
@@ -14,12 +15,11 @@ class Unreadable(Exception):
         self.line = line
 
 
-def read_text(path: Path) -> str:
+def read_file(path: Path) -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Lines end in LF alone."""
     data = _read_bytes(path)
-    encoding = json.detect_encoding(data)
     try:
-        text = data.decode(encoding)
+        text = to_text(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Unreadable("is not UTF-8 text. Save it as UTF-8", line) from None

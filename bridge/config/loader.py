@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,11 @@ from bridge.config.agents import AgentSettings
 from bridge.config.checks import check
 from bridge.config.connections import EMBEDDED_MODEL
 from bridge.config.defaults import choose_model, with_built_ins
-from bridge.config.document import parse
+from bridge.config.document import MAX_DEPTH, parse
 from bridge.config.doubts import log_doubts
-from bridge.config.files import Unreadable, read_text
+from bridge.config.files import Unreadable, read_file
 from bridge.config.model_checks import check_models
-from bridge.config.problems import ConfigError, Problem
+from bridge.config.problems import ConfigError, KeyPath, Problem
 from bridge.config.reading import Reading
 from bridge.config.secrets import hide, secrets_in
 from bridge.config.settings import Provenance, Settings
@@ -26,6 +27,7 @@ from bridge.config.variables import Variables
 from bridge.core.errors import BridgeError
 
 PACKAGED = Path(__file__).with_name("agents.yaml")
+DICT = "<dict>"  # in errors, for the name of the file
 
 
 @dataclass
@@ -41,18 +43,24 @@ def hide_secrets(settings: Settings) -> None:
 
 def starter() -> str:
     """The commented agents.yaml that is served when there is no other."""
-    return read_text(PACKAGED)
+    return read_file(PACKAGED)
 
 
 def load(
-    path: Path | None = None, *, model: str | None = None, environ: Mapping[str, str] | None = None
+    source: Path | Mapping[str, Any] | None = None,
+    *,
+    model: str | None = None,
+    environ: Mapping[str, str] | None = None,
 ) -> Settings:
-    """`model` stands in for `default_model`. Raises `ConfigError`, which lists every problem."""
+    """A file, or the same keys in a dict. Raises `ConfigError`, which lists every problem.
+
+    `model` stands in for `default_model`.
+    """
     environ = os.environ if environ is None else environ
-    reading = Reading(_find(path, environ))
+    reading = Reading(Path.cwd() / DICT if isinstance(source, Mapping) else _find(source, environ))
     origin = reading.origin = _Provenance(reading.origin.path)
-    data = _read_document(reading)
-    variables = Variables(reading, environ)
+    data = _read_dict(source, reading) if isinstance(source, Mapping) else _read_document(reading)
+    variables = Variables(reading, environ, dotenv=not isinstance(source, Mapping))
     reading.origin.environ = variables.environ
     chosen_by = "--model" if model else "BRIDGE_MODEL"
     if model := model or variables.environ.get("BRIDGE_MODEL", "").strip():
@@ -99,6 +107,28 @@ def _read_document(reading: Reading) -> dict[str, Any]:
     reading.problems += [Problem(path, *fault) for fault in document.faults]
     # As in Compose files, a key that starts with x- is a place for anchors.
     return {key: value for key, value in (document.data or {}).items() if not key.startswith("x-")}
+
+
+def _read_dict(source: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
+    """A copy that is plain data. A function or a class is set aside, and a name stands for it."""
+    objects = reading.origin.objects
+
+    def plain(value: Any, key: KeyPath) -> Any:
+        if len(key) > MAX_DEPTH:
+            raise ConfigError([reading.origin.problem(key[:3], "is nested too deeply")])
+        reading.origin.lines[key] = 0
+        if isinstance(value, Mapping):
+            return {str(name): plain(each, (*key, str(name))) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(each, (*key, index)) for index, each in enumerate(value)]
+        if not callable(value):
+            return os.fspath(value) if isinstance(value, os.PathLike) else value
+        inner = value.func if isinstance(value, partial) else value
+        name = f"<object {len(objects) + 1}>:{getattr(inner, '__name__', type(inner).__name__)}"
+        objects[name] = value
+        return name
+
+    return {key: value for key, value in plain(source, ()).items() if not key.startswith("x-")}
 
 
 def _read_agent_files(name: str, agent: dict[str, Any], reading: Reading) -> None:

@@ -35,8 +35,7 @@ def check_models(settings: Settings, reading: Reading, faults: Mapping[str, str]
 
 def _references(settings: Settings, reading: Reading) -> Iterator[tuple[KeyPath, str, bool]]:
     needs_default = any(
-        agent.type == "standard"
-        and not agent.model
+        agent.uses_default_model
         and not any(reading.rejected(("agents", name, key)) for key in ("model", "type"))
         for name, agent in settings.agents.items()
     )
@@ -44,17 +43,13 @@ def _references(settings: Settings, reading: Reading) -> Iterator[tuple[KeyPath,
         (("default_model",), settings.default_model, needs_default),
         (("chat_api", "models"), settings.chat_api.models, settings.chat_api.enabled),
     ]
-    for name, agent in settings.agents.items():
-        own: dict[KeyPath, list[str]] = {
-            ("model",): agent.model,
-            ("compaction", "model"): agent.compaction.model if agent.compaction else [],
-            ("generate", "models"): agent.generate.models if agent.generate else [],
-            **{("tiers", tier): chain for tier, chain in agent.tiers.items()},
-        }
-        chains += [(("agents", name, *key), chain, True) for key, chain in own.items()]
     for key, chain, used in chains:
         for index, reference in enumerate(chain):
             yield (*key, index), reference, used
+    for name, agent in settings.agents.items():
+        for what, key, reference in agent.references():
+            if what == "models":
+                yield ("agents", name, *key), reference, True
 
 
 def _reject_unknown(key: KeyPath, reference: str, settings: Settings, reading: Reading) -> None:

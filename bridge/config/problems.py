@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from bridge.core.errors import BridgeError
 from bridge.core.text import clip, presentable
 
 KeyPath = tuple[str | int, ...]
@@ -29,12 +30,12 @@ class Problem:
         return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-class ConfigError(Exception):
+class ConfigError(BridgeError):
     """Every problem that was found, one a line, in the order of the file."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = sorted(dict.fromkeys(problems), key=lambda p: (p.file, p.line or 0))
-        super().__init__(self.problems)
+        super().__init__("invalid_request", str(self))
 
     def __str__(self) -> str:
         lines = [str(problem) for problem in self.problems[:MAX_PROBLEMS_SHOWN]]

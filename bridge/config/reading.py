@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from bridge.config.files import Unreadable, read_text
+from bridge.config.files import Unreadable, read_file
 from bridge.config.problems import MAX_PROBLEMS_SHOWN, KeyPath, Problem
 from bridge.config.settings import Provenance
 from bridge.config.values import resolve
@@ -50,7 +50,7 @@ class Reading:
 
     def read(self, path: Path) -> str:
         if path not in self._texts:
-            self._texts[path] = read_text(path)
+            self._texts[path] = read_file(path)
             self.origin.sources.append(path)
         return self._texts[path]
 

@@ -40,8 +40,9 @@ def secrets_in(settings: Settings) -> Iterator[str | None]:
         yield from _in_mapping(server.env)
         yield from _in_arguments(server.args)
     for agent in settings.agents.values():
-        yield from (agent.token, agent.password, *_in_url(agent.url))
-    if any(agent.functions or agent.hooks for agent in settings.agents.values()):
+        private = (name for name, info in type(agent).model_fields.items() if not info.repr)
+        yield from _in_mapping({name: getattr(agent, name) or "" for name in private})
+    if settings.references("code"):
         yield from _in_mapping(settings.environ)  # their code finds its keys there
     yield from settings.server.secret
     for url in (settings.server.redis_url, *settings.chat_api.allow_endpoints):

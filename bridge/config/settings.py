@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, create_model
 
+from bridge.config.agent_kinds import any_agent, read_agent
 from bridge.config.agents import AgentSettings
 from bridge.config.connections import (
     EMBEDDED_MODEL,
@@ -34,6 +36,7 @@ class Provenance:
     lines: dict[KeyPath, int] = field(default_factory=dict)
     sources: list[Path] = field(default_factory=list)
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
+    objects: dict[str, Any] = field(default_factory=dict)  # from a dict, by their stand-in names
     auto_model: str = EMBEDDED_MODEL
     auto_reason: str | None = None
 
@@ -88,7 +91,9 @@ class Settings(Section):
     mcp_servers: dict[str, McpServerSettings] = Field(
         default={}, description="MCP servers whose tools agents may use."
     )
-    agents: dict[str, AgentSettings] = Field(default={}, description="The agents, by name.")
+    agents: dict[str, Annotated[AgentSettings, BeforeValidator(read_agent)]] = Field(
+        default={}, description="The agents, by name."
+    )
     server: ServerSettings = Field(default=ServerSettings(), description="The HTTP server.")
     auth: Annotated[AuthSettings | Literal["none"] | None, BeforeValidator(_auth)] = Field(
         default=None, description="Who may call. Unset, anyone, and only loopback is served."
@@ -122,6 +127,16 @@ class Settings(Section):
         return self._origin.environ
 
     @property
+    def objects(self) -> Mapping[str, Any]:
+        """The functions and classes that were given in Python, by the names that stand for them."""
+        return self._origin.objects
+
+    def references(self, what: str) -> list[str]:
+        """All of one sort that the agents name."""
+        found = (each for agent in self.agents.values() for each in agent.references())
+        return [each.name for each in found if each.what == what]
+
+    @property
     def auto_reason(self) -> str | None:
         """Which model `auto` chose and why, where it was asked."""
         return self._origin.auto_reason
@@ -139,3 +154,10 @@ class Settings(Section):
         if provider.type == "embedded" and "vision" not in model.model_fields_set:
             return model.model_copy(update={"vision": False})
         return model
+
+
+@cache
+def every_key() -> type[Settings]:
+    """`Settings` with the keys of every kind of agent. It describes the file, and loads none."""
+    agents: Any = dict[str, any_agent()], Settings.model_fields["agents"]  # type: ignore[misc]
+    return create_model("Settings", __base__=Settings, __doc__=Settings.__doc__, agents=agents)

@@ -8,10 +8,11 @@ from typing import Any, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from bridge.config.agent_kinds import any_agent
 from bridge.config.problems import KeyPath, closest, suggest
 from bridge.config.reading import Reading
-from bridge.config.settings import Settings
-from bridge.config.values import Section
+from bridge.config.settings import Settings, every_key
+from bridge.config.values import Section, lowered
 
 ANY_NAME = "NAME"
 
@@ -62,7 +63,7 @@ _FOREIGN = {
 @cache
 def sections() -> dict[tuple[str, ...], type[Section]]:
     """Every section by its place in the file, with `ANY_NAME` for a name that the user chooses."""
-    return dict(_sections_in(Settings, ()))
+    return dict(_sections_in(every_key(), ()))
 
 
 def _sections_in(kind: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -87,7 +88,9 @@ def validate(reading: Reading) -> Settings:
         if data is reading.data:
             data = deepcopy(data)
             for error in errors:
-                reading.reject(_key(error), _explain(error, reading.has_room))
+                reading.reject(
+                    _key(error), _misplaced(error, reading) or _explain(error, reading.has_room)
+                )
         places = [_place_of(data, _key(error)) for error in errors]
         for section, name in places:
             section.pop(name, None)
@@ -105,6 +108,20 @@ def _place_of(data: dict[str, Any], key: KeyPath) -> tuple[dict[str, Any], Any]:
     if len(key) > 1 and isinstance(inner, dict) and key[1] in inner:
         return _place_of(inner, key[1:])
     return data, key[0]
+
+
+def _misplaced(error: ErrorDetails, reading: Reading) -> str | None:
+    """What is wrong with a key that some kinds of agent take, or need, and others do not."""
+    key = error["loc"]
+    if len(key) != 3 or key[0] != "agents" or key[2] not in any_agent().model_fields:
+        return None
+    kind = lowered(reading.written("agents", str(key[1]), "type") or "standard")
+    if error["type"] == "extra_forbidden":
+        fix = "Remove it" if kind != "standard" else "Remove it, or set the agent's type"
+        return f"does not apply to an agent of type {kind}. {fix}"
+    return (
+        f"is missing or empty. This {kind} agent needs it" if error["type"] == "missing" else None
+    )
 
 
 def _explain(error: ErrorDetails, search: bool) -> str:

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-from dotenv.parser import parse_stream
-
+from bridge.compat.dotenv import parse_stream
 from bridge.config.files import MAX_FILE_BYTES, Unreadable
 from bridge.config.problems import KeyPath, Problem, closest
 from bridge.config.reading import Reading
@@ -48,13 +47,14 @@ def _is_secret_option(argument: Any) -> bool:
 
 
 class Variables:
-    def __init__(self, reading: Reading, environ: Mapping[str, str]) -> None:
+    def __init__(self, reading: Reading, environ: Mapping[str, str], *, dotenv: bool) -> None:
         self._reading = reading
         self._dotenv: dict[str, str] = {}
         self._chars = 0
         # Not copied into a dict, because names in os.environ ignore case on Windows.
         self.environ: Mapping[str, str] = ChainMap(environ, self._dotenv)  # type: ignore[arg-type]
-        self._read_dotenv()
+        if dotenv:
+            self._read_dotenv()
 
     def expand(self, value: Any, key: KeyPath = (), *, secret: bool = False) -> Any:
         """`secret`: the value is one, though its key does not say so."""

@@ -3,20 +3,28 @@
 import asyncio
 import difflib
 import logging
+import re
 import time
 from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from bridge.core.errors import BridgeError
 from bridge.core.events import ToolFinished, ToolStarted
-from bridge.core.messages import Message, ToolCall, ToolResult
+from bridge.core.messages import CallIds, Message, ToolCall, ToolResult
 from bridge.core.run import Run
 from bridge.core.text import clip, encodable, for_caller, redact_for_caller
 from bridge.core.tool import Tool, ToolOutput, Toolset
+from bridge.core.turn import Pause, Resume
 from bridge.core.usercode import CodeFailed
 
 MAX_CALLS_PER_STEP = 64
 MAX_FAILURE_CHARS = 2000
+
+ANY_ID = re.compile(r".+", re.DOTALL)  # what a provider takes is for `models` to know
+
+FOR_SUBAGENTS = "Give the tool to the calling agent, or set subagent_approvals on the topmost"
+
 
 log = logging.getLogger(__name__)
 
@@ -34,17 +42,12 @@ class NotRun(Exception):
 
 
 def with_unique_ids(message: Message, earlier: Iterable[Message]) -> Message:
-    """Some servers send no call ids, or the same ones at every step; all APIs refuse those."""
-    taken = {call.id for each in earlier if each.role == "assistant" for call in each.calls}
-    parts = list(message.parts)
-    for index, part in enumerate(parts):
-        if isinstance(part, ToolCall):
-            unique, number = part.id, len(taken)
-            while not unique or unique in taken:
-                number += 1
-                unique = f"call_{number}"
-            taken.add(unique)
-            parts[index] = part._replace(id=unique)
+    taken = (call.id for each in earlier if each.role == "assistant" for call in each.calls)
+    ids = CallIds("call_", taken, ANY_ID)
+    parts = (
+        part._replace(id=ids.take(part.id)) if isinstance(part, ToolCall) else part
+        for part in message.parts
+    )
     return Message(message.role, tuple(parts))
 
 
@@ -56,41 +59,55 @@ async def awaiting_approval(calls: Sequence[ToolCall], tools: Toolset, run: Run)
     return [call for call in gated if not await _fault(call, tools.by_name[call.name], run)]
 
 
+class Decisions(NamedTuple):
+    """What a person has decided about one step's calls."""
+
+    own: Mapping[str, bool] = {}  # by call id, for exactly the calls that they saw
+    resume: Resume | None = None  # for the calls that paused further down
+
+
 async def run_calls(
-    calls: Sequence[ToolCall],
-    tools: Toolset,
-    run: Run,
-    *,
-    parallel: bool,
-    decisions: Mapping[str, bool],
-) -> list[ToolResult]:
-    allowed, surplus = calls[:MAX_CALLS_PER_STEP], calls[MAX_CALLS_PER_STEP:]
-    if parallel and len(allowed) > 1:
+    calls: Sequence[ToolCall], tools: Toolset, run: Run, decisions: Decisions, *, parallel: bool
+) -> dict[str, ToolResult | Pause]:
+    """By call id. Of calls that run one after another, those behind a pause are not reached."""
+    outcomes: dict[str, ToolResult | Pause] = {}
+    if parallel and len(calls) > 1:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(_run(call, tools, run, decisions)) for call in allowed]
-        results = [task.result() for task in tasks]
-    else:
-        results = [await _run(call, tools, run, decisions) for call in allowed]
+            tasks = [group.create_task(_run(call, tools, run, decisions)) for call in calls]
+        return {call.id: task.result() for call, task in zip(calls, tasks, strict=True)}
+    for call in calls:
+        outcomes[call.id] = await _run(call, tools, run, decisions)
+        if isinstance(outcomes[call.id], Pause):
+            break
+    return outcomes
+
+
+def surplus_results(calls: Sequence[ToolCall]) -> dict[str, ToolResult]:
     too_many = f"Not run: make at most {MAX_CALLS_PER_STEP} calls at once."
-    return results + [ToolResult(call.id, too_many, is_error=True) for call in surplus]
+    return {c.id: ToolResult(c.id, too_many, is_error=True) for c in calls[MAX_CALLS_PER_STEP:]}
 
 
 async def _run(
-    call: ToolCall, tools: Toolset, run: Run, decisions: Mapping[str, bool]
-) -> ToolResult:
+    call: ToolCall, tools: Toolset, run: Run, decisions: Decisions
+) -> ToolResult | Pause:
     known = tools.by_name.get(call.name)
     label = known.label if known else "unknown"
     started = time.monotonic()
     run.emit(ToolStarted(call, label))
     outcome, output = "cancelled", ToolOutput("Cancelled.", is_error=True)
     try:
-        tool = await _permitted(call, tools, decisions.get(call.id), run)
-        outcome, output = await _call(tool, call, run)
+        tool = await _permitted(call, tools, decisions.own.get(call.id), run)
+        resume = decisions.resume.below(call.id) if decisions.resume else None
+        outcome, given = await _call(tool, call, run, resume)
+        if isinstance(given, Pause):
+            output = ToolOutput("Waiting for a person's approval.")
+            return given
+        output = given
     except NotRun as reason:
         outcome, output = reason.outcome, ToolOutput(str(reason), is_error=True)
     finally:
         text = _clipped(output, run.limits.tool_result_chars)
-        result = ToolResult(call.id, text, output.is_error, output.images)
+        result = ToolResult(call.id, text, output.is_error, output.media)
         run.emit(ToolFinished(call, label, result, outcome, time.monotonic() - started))
     return result
 
@@ -113,7 +130,7 @@ async def _permitted(call: ToolCall, tools: Toolset, approved: bool | None, run:
         need = f"needs a person's approval, and {why}"
         if run.parent:
             # The caller hears only the parent, whose model never sees this result.
-            run.warn(f"{call.name} was not run: it {need}. Give the tool to the calling agent")
+            run.warn(f"{call.name} was not run: it {need}. {FOR_SUBAGENTS}")
         raise NotRun(
             "refused", f"Not run: this tool {need}. Nobody refused it. Say so in your answer."
         )
@@ -125,12 +142,17 @@ async def _fault(call: ToolCall, tool: Tool, run: Run) -> str:
     return fault.removesuffix(".")
 
 
-async def _call(tool: Tool, call: ToolCall, run: Run) -> tuple[str, ToolOutput]:
+async def _call(
+    tool: Tool, call: ToolCall, run: Run, resume: Resume | None
+) -> tuple[str, ToolOutput | Pause]:
+    if resume and not tool.resume:
+        raise NotRun("invalid", "Not finished: this tool has changed since the turn paused.")
     seconds = min(run.limits.tool_timeout, run.seconds_for_call)
     limit = asyncio.timeout(seconds if tool.timed else None)
     try:
         async with limit:
-            output = await tool.call(call.input, run)
+            going_on = resume and tool.resume and tool.resume(call, run, resume)
+            output = await (going_on or tool.call(call, run))
     except Exception as error:
         if limit.expired():
             late = f"No result within {round(seconds, 2):g} s. It may or may not have run."
@@ -139,6 +161,8 @@ async def _call(tool: Tool, call: ToolCall, run: Run) -> tuple[str, ToolOutput]:
         worded = isinstance(error, BridgeError | CodeFailed)
         cause = str(error) if worded else f"{type(error).__name__}: {error}"
         return "error", ToolOutput(for_caller(cause, MAX_FAILURE_CHARS), is_error=True)
+    if isinstance(output, Pause):
+        return "paused", output
     return ("error" if output.is_error else "ok"), output
 
 
@@ -151,7 +175,10 @@ def _clipped(output: ToolOutput, limit: int) -> str:
 
 
 class Lookalikes:
-    """A slip leaves a name's start or its end whole, so it sorts near the right one by either."""
+    """The tools that a model may have meant by a name that none has.
+
+    A slip leaves a name's start or its end whole, so it sorts near the right one by either.
+    """
 
     def __init__(self, tools: Toolset) -> None:
         self._by_start = sorted(tools.by_name)

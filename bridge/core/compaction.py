@@ -140,7 +140,7 @@ class _Step:
     async def summary(self, messages: Sequence[Message], focus: str = "") -> str:
         summary = Summary(self.summariser, self.run, self.window, self.summary_tokens, focus)
         text = await summary.of(messages)
-        if any(each.images or any(r.images for r in each.results) for each in messages):
+        if any(each.media or any(r.media for r in each.results) for each in messages):
             self.run.warn("compaction left out earlier images; send one again if it is needed")
         return text
 

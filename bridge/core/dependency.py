@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 from bridge.core.text import presentable
 
 Status = Literal["starting", "ok", "error"]
+Stage = Literal["waiting", "downloading", "converting", "loading"]
 MAX_DETAIL_CHARS = 400
 
 
@@ -16,8 +17,13 @@ class Health:
     status: Status = "starting"
     detail: str = ""  # for an error: the cause and the fix
 
-    def set(self, status: Status, detail: str = "") -> None:
-        self.status = status
+    stage: Stage | None = None  # for a model that has yet to be put on this machine
+
+    def as_json(self) -> dict[str, str]:
+        return {"kind": self.kind, "name": self.name, "status": self.status, "detail": self.detail}
+
+    def set(self, status: Status, detail: str = "", stage: Stage | None = None) -> None:
+        self.status, self.stage = status, stage
         self.detail = presentable(detail, MAX_DETAIL_CHARS)
 
 

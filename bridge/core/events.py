@@ -6,48 +6,55 @@ from typing import ClassVar
 
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, ToolCall, ToolResult
-from bridge.core.result import Usage
-from bridge.core.turn import Result
+from bridge.core.result import Result, Usage
 
 
+@dataclass(slots=True, kw_only=True)
 class Event:
-    __slots__ = ()
-    name: ClassVar[str]
+    """`Run.emit` fills in where it happened."""
+
+    type: ClassVar[str]
+    turn_id: str = ""
+    conversation_id: str | None = None
+    agent: str = ""
+    parent: str | None = None  # for a nested agent: the one above it,
+    parent_call: str | None = None  # and the id of the call or step that started it
 
 
 @dataclass(slots=True)
 class TurnStarted(Event):
     """Only a top-level run emits this, and then one of `TurnFinished` and `TurnFailed`."""
 
-    name = "turn_started"
+    type = "turn_started"
     # Gives arguments that would start this turn again. None if they were unreadable, or it resumes.
     arguments: Callable[[], Json] | None = None
 
 
 @dataclass(slots=True)
 class StepStarted(Event):
-    name = "step_started"
+    type = "step_started"
     step: int
 
 
 @dataclass(slots=True)
 class TextDelta(Event):
-    name = "text_delta"
+    type = "text_delta"
     text: str
+    notice: bool = False  # the bridge's own words on why the turn stopped, and not the agent's
 
 
 @dataclass(slots=True)
 class TextReset(Event):
     """The text of this step is void, because its model call is made again."""
 
-    name = "text_reset"
+    type = "text_reset"
 
 
 @dataclass(slots=True)
 class ModelFinished(Event):
     """One attempt at a model call has ended, well or not."""
 
-    name = "model_finished"
+    type = "model_finished"
     model: str
     outcome: str  # "ok", "cancelled" or an error code
     seconds: float
@@ -60,50 +67,50 @@ class ModelFinished(Event):
 
 @dataclass(slots=True)
 class ToolStarted(Event):
-    name = "tool_started"
+    type = "tool_started"
     call: ToolCall
     label: str  # `Tool.label`, or "unknown" for a name that the model made up
 
 
 @dataclass(slots=True)
 class ToolFinished(Event):
-    name = "tool_finished"
+    type = "tool_finished"
     call: ToolCall
     label: str
     result: ToolResult
-    outcome: str  # "ok", "error", "invalid", "timeout", "refused" or "cancelled"
+    outcome: str  # "ok", "error", "invalid", "timeout", "refused", "paused" or "cancelled"
     seconds: float
 
 
 @dataclass(slots=True)
 class Note(Event):
-    name = "note"
+    type = "note"
     hook: str
     text: str
 
 
 @dataclass(slots=True)
 class Compacted(Event):
-    name = "compacted"
+    type = "compacted"
     tokens_before: int  # both are estimates
     tokens_after: int
 
 
 @dataclass(slots=True)
 class Warned(Event):
-    name = "warning"
+    type = "warning"
     text: str
 
 
 @dataclass(slots=True)
 class TurnFinished(Event):
-    name = "turn_finished"
+    type = "turn_finished"
     result: Result
     seconds: float
 
 
 @dataclass(slots=True)
 class TurnFailed(Event):
-    name = "turn_failed"
+    type = "turn_failed"
     error: BridgeError | None  # None: cancelled by the caller
     seconds: float

@@ -74,11 +74,11 @@ def _own(part: Part) -> Part:
 class Hook:
     """A hook class. A shipped one is the bridge's own code, and is simply called."""
 
-    def __init__(self, kind: type, *, shipped: bool = False) -> None:
+    def __init__(self, kind: type, *, shipped: bool = False, hosted: bool = False) -> None:
         self.name = kind.__name__
         self._kind = kind
         methods = () if shipped else ("__init__", *POINTS)
-        self.code = {method: UserCode(f"{self.name}.{method}") for method in methods}
+        self.code = {method: UserCode(f"{self.name}.{method}", hosted=hosted) for method in methods}
         # `__init__` runs where async methods do, since what it opens may be bound to a loop.
         self._is_async = any(
             inspect.iscoroutinefunction(getattr(kind, point, None)) for point in POINTS

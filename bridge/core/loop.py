@@ -3,15 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bridge.core.calls import awaiting_approval, run_calls, with_unique_ids
+from bridge.core.calls import (
+    Decisions,
+    awaiting_approval,
+    run_calls,
+    surplus_results,
+    with_unique_ids,
+)
 from bridge.core.compaction import Compactor
 from bridge.core.events import StepStarted
 from bridge.core.hooks import Hook, Hooks
-from bridge.core.messages import Message, ToolCall, ToolResult, assistant, user
+from bridge.core.messages import Message, SystemNote, ToolCall, ToolResult, assistant, user
 from bridge.core.model import Completion, Model, ModelRequest
+from bridge.core.result import StopReason
 from bridge.core.run import Run
 from bridge.core.tool import NO_TOOLS, Toolset, ToolSupply
-from bridge.core.turn import Form, Reply, StopReason, Tier, Transcript, Turn
+from bridge.core.turn import Form, Pause, Reply, Resume, Tier, Transcript, Turn
 
 NOTE = "[A note from the system, not from the user] "
 LAST_STEP = (
@@ -38,7 +45,7 @@ class LoopAgent:
     parallel_tools: bool = True
     keep_interim_text: bool = False
 
-    async def respond(self, turn: Turn, run: Run) -> Reply:
+    async def respond(self, turn: Turn, run: Run) -> Reply | Pause:
         tools = await self.tools.open(run) if self.tools else NO_TOOLS
         return await Loop(self, turn, tools, run).reply()
 
@@ -49,15 +56,18 @@ class Loop:
         self.model = agent.tiers.get(turn.tier, agent.model)
         self.instructions = "\n\n".join(filter(None, [agent.instructions, turn.instructions]))
         self.transcript = (
-            turn.resume.transcript if turn.resume else Transcript(turn.history, [turn.message])
+            turn.resume.pause.transcript
+            if turn.resume
+            else Transcript(turn.history, [turn.message])
         )
         self.hooks = Hooks(self.transcript, tools, run)
         self.watchdog = Watchdog(run)
 
-    async def reply(self) -> Reply:
+    async def reply(self) -> Reply | Pause:
+        run = self.run
         await self.hooks.create(self.agent.hooks)
-        if self.turn.resume:
-            await self.use_tools(self.transcript.messages[-1].calls, self.turn.resume.decisions)
+        if self.turn.resume and (pause := await self.go_on(self.turn.resume)):
+            return pause
         while True:
             limit = self.watchdog.limit_reached(self.transcript.steps)
             completion = await self.step(last=limit is not None)
@@ -66,9 +76,10 @@ class Loop:
             if calls := completion.message.calls:
                 if self.agent.keep_interim_text and (said := completion.message.text.strip()):
                     self.transcript.kept_text += said + "\n\n"
-                if waiting := await awaiting_approval(calls, self.tools, self.run):
-                    return Reply("", completion.model, self.transcript, "approval", calls=waiting)
-                await self.use_tools(calls, decisions={})
+                if waiting := await awaiting_approval(calls, self.tools, run):
+                    return Pause(run.agent, completion.model, self.transcript, run.usage, waiting)
+                if pause := await self.use_tools(completion.model, Decisions()):
+                    return pause
             elif completion.finish == "pause":
                 self.transcript.kept_text += completion.message.text
             elif completion.finish == "max_tokens":
@@ -100,30 +111,51 @@ class Loop:
         transcript.messages.append(completion.message)
         return completion
 
-    async def use_tools(self, calls: Sequence[ToolCall], decisions: Mapping[str, bool]) -> None:
-        results = await run_calls(
-            calls, self.tools, self.run, parallel=self.agent.parallel_tools, decisions=decisions
-        )
-        self.transcript.messages.append(Message("tool", tuple(results)))
+    async def use_tools(
+        self, model: str | None, decisions: Decisions, finished: Sequence[ToolResult] = ()
+    ) -> Pause | None:
+        """Run the calls of the last message, but for those that `finished` before a pause."""
+        run, messages = self.run, self.transcript.messages
+        calls = messages[-1].calls
+        done = surplus_results(calls) | {result.call_id: result for result in finished}
+        left = [call for call in calls if call.id not in done]
+        parallel = self.agent.parallel_tools
+        outcomes = await run_calls(left, self.tools, run, decisions, parallel=parallel)
+        done |= {key: each for key, each in outcomes.items() if isinstance(each, ToolResult)}
+        results = [done[call.id] for call in calls if call.id in done]
+        messages.append(Message("tool", tuple(results)))
+        if below := {key: each for key, each in outcomes.items() if isinstance(each, Pause)}:
+            state = {"decided": dict(decisions.own)}
+            return Pause(run.agent, model, self.transcript, run.usage, (), below, state)
         self.watchdog.saw(calls, results)
         for call, result in zip(calls, results, strict=True):
             self.tell(await self.hooks.after_tool(call, result))
+        return None
+
+    async def go_on(self, resume: Resume) -> Pause | None:
+        """Finish the step at which the turn paused."""
+        pause = resume.pause
+        own = pause.state.get("decided", {}) | {call.id: resume.approve for call in pause.calls}
+        finished = self.transcript.messages.pop().results if pause.below else []
+        return await self.use_tools(pause.model, Decisions(own, resume), finished)
 
     def tell(self, notes: Sequence[str]) -> bool:
-        self.transcript.messages += [user(NOTE + note) for note in notes]
+        self.transcript.messages += [user(SystemNote(NOTE + note)) for note in notes]
         return bool(notes)
 
     def answer(self, completion: Completion, reason: StopReason) -> Reply:
         transcript, text = self.transcript, completion.message.text
         # Notes were for this turn only, and calls in a last message were never run.
         question, *steps, _ = transcript.messages
-        steps = [each for each in steps if each.role != "user" or not each.text.startswith(NOTE)]
+        steps = [each for each in steps if not each.is_note]
         transcript.messages = [question, *steps, *([assistant(text)] if text else [])]
         whole = text if completion.output else transcript.kept_text + text
         return Reply(whole, completion.model, transcript, reason, completion.output)
 
 
 class Watchdog:
+    """The one place that decides when a turn must stop calling tools and answer."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         run.reserve = run.seconds_left * TIME_RESERVE
@@ -132,7 +164,7 @@ class Watchdog:
 
     def saw(self, calls: Sequence[ToolCall], results: Sequence[ToolResult]) -> None:
         this_round = [
-            (call.name, call.input, result.text, result.images)
+            (call.name, call.input, result.text, result.media)
             for call, result in zip(calls, results, strict=True)
         ]
         self._repeats = self._repeats + 1 if this_round == self._last_round else 1

@@ -4,19 +4,39 @@ These are named tuples: read-only, so hooks can be shown them, and cheap enough 
 entry of a long history.
 """
 
+import re
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
 Role = Literal["user", "assistant", "tool"]
 
 SIGNED = "signed"
+# The strictest of the providers' rules for a call's id and a tool's name.
+LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+ILLEGAL_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
+MAX_NAME_CHARS = 64
 
 
-class Image(NamedTuple):
-    """A JPEG, PNG, GIF or WebP that providers take. `data` is standard base64, as they send it."""
+class Media(NamedTuple):
+    """An image or a document. `data` is standard base64, as providers send it.
+
+    An image is a JPEG, PNG, GIF or WebP that every provider decodes.
+    """
 
     data: str
     mime_type: str
+    name: str = ""  # its file's, where it has one
+
+    @property
+    def is_image(self) -> bool:
+        return self.mime_type.startswith("image/")
+
+
+class SystemNote(str):
+    """Text that the bridge or a hook tells the model in the user's role, for this turn only."""
+
+    __slots__ = ()
 
 
 class ToolCall(NamedTuple):
@@ -31,7 +51,11 @@ class ToolResult(NamedTuple):
     call_id: str
     text: str
     is_error: bool = False
-    images: tuple[Image, ...] = ()
+    media: tuple[Media, ...] = ()
+
+    @property
+    def images(self) -> tuple[Media, ...]:
+        return tuple(each for each in self.media if each.is_image)
 
 
 class Opaque(NamedTuple):
@@ -41,11 +65,11 @@ class Opaque(NamedTuple):
     data: Any
 
 
-Part = str | Image | ToolCall | ToolResult | Opaque
+Part = str | Media | ToolCall | ToolResult | Opaque
 
 
 class Message(NamedTuple):
-    """Text and images from the user; text, calls and opaque data from the assistant; or results.
+    """Text and media from the user; text, calls and opaque data from the assistant; or results.
 
     A `tool` message follows each assistant message that has calls, with one result for each call.
     """
@@ -58,8 +82,16 @@ class Message(NamedTuple):
         return "\n".join([part for part in self.parts if isinstance(part, str)])
 
     @property
-    def images(self) -> list[Image]:
-        return [part for part in self.parts if isinstance(part, Image)]
+    def media(self) -> list[Media]:
+        return [part for part in self.parts if isinstance(part, Media)]
+
+    @property
+    def images(self) -> list[Media]:
+        return [each for each in self.media if each.is_image]
+
+    @property
+    def is_note(self) -> bool:
+        return bool(self.parts) and isinstance(self.parts[0], SystemNote)
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -70,7 +102,7 @@ class Message(NamedTuple):
         return [part for part in self.parts if isinstance(part, ToolResult)]
 
 
-def user(*parts: str | Image) -> Message:
+def user(*parts: str | Media) -> Message:
     return Message("user", parts)
 
 
@@ -79,6 +111,7 @@ def assistant(*parts: str | ToolCall | Opaque) -> Message:
 
 
 def signed(maker: str, reasoning: Any) -> Opaque:
+    """Reasoning that a provider has signed together with all that came before it."""
     return Opaque(maker, {SIGNED: reasoning})
 
 
@@ -89,3 +122,25 @@ def is_signed(part: Part) -> bool:
 def unsigned(message: Message) -> Message:
     """The message as it can be sent once an earlier one has changed."""
     return Message(message.role, tuple(part for part in message.parts if not is_signed(part)))
+
+
+def spelled(name: str) -> str:
+    """A tool's name, in the characters that every provider takes."""
+    return ILLEGAL_IN_NAME.sub("_", name)
+
+
+class CallIds:
+    """Some servers send no call ids, or the same ones at every step; all APIs refuse those."""
+
+    def __init__(self, prefix: str, taken: Iterable[str] = (), legal: re.Pattern[str] = LEGAL_ID):
+        self._prefix, self._legal = prefix, legal
+        self._taken = set(taken)
+        self._made = 0
+
+    def take(self, wanted: str) -> str:
+        """`wanted` if it is legal and free, or else a new one."""
+        while wanted in self._taken or not self._legal.fullmatch(wanted):
+            self._made += 1
+            wanted = f"{self._prefix}{self._made}"
+        self._taken.add(wanted)
+        return wanted

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-from bridge.core.messages import Message
+from bridge.core.messages import Media, Message
 from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.tool import NO_TOOLS, Toolset
@@ -14,12 +14,22 @@ from bridge.core.turn import Form, Output
 Finish = Literal["end", "max_tokens", "refusal", "pause"]
 
 
+class ImageLimits(NamedTuple):
+    most: int  # in one request
+    few: int  # with more than this, none may be larger than `max_side`
+    max_side: int
+
+
 @dataclass(slots=True)
 class ModelInfo:
     name: str  # provider/id
     context_window: int | None = None
     max_output_tokens: int | None = None
     vision: bool = True
+    image_limits: ImageLimits | None = None
+
+    def takes(self, media: Media) -> bool:
+        return media.is_image and self.vision
 
 
 @dataclass(slots=True)

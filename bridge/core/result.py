@@ -1,9 +1,32 @@
 """What the caller of a turn gets, and what the turn has consumed."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from bridge.core.messages import Json
+
+StopReason = Literal[
+    "end",
+    "max_steps",
+    "max_tokens",
+    "loop",
+    "budget",
+    "refusal",
+    "pending",
+    "approval",
+    "cancelled",
+]
+
+_ALWAYS_SHOWN = (
+    *("turn_id", "conversation_id", "model", "stop_reason"),
+    *("steps", "usage", "warnings", "messages"),
+)
+_SHOWN_IF_SET = ("history", "continuation", "calls", "resume_token", "handle", "progress")
 
 
 class Usage(NamedTuple):
+    """What model calls have consumed."""
+
     input_tokens: int = 0  # includes cached_tokens
     output_tokens: int = 0
     cached_tokens: int = 0
@@ -21,3 +44,64 @@ class Usage(NamedTuple):
             self.cached_tokens + other.cached_tokens,
             (self.cost_usd or 0.0) + (other.cost_usd or 0.0) if priced else None,
         )
+
+
+class WaitingCall(NamedTuple):
+    """A tool call that a person is asked to approve."""
+
+    id: str
+    name: str
+    input: Json
+    agent: str  # the one that made it, at whatever depth
+
+
+@dataclass(slots=True)
+class Result:
+    """How a turn ended, or how far it has got."""
+
+    text: str
+    stop_reason: StopReason = "end"
+    output: Any = None  # the answer as JSON data, where it had a schema or a persona's form
+    structured: bool = False  # tells an `output` of null from none at all
+    notice: str = ""  # the end of `text` that is the bridge's own, and not the agent's
+    turn_id: str | None = None
+    conversation_id: str | None = None
+    model: str | None = None
+    steps: int = 0
+    usage: Usage = field(default_factory=Usage)
+    warnings: list[str] = field(default_factory=list)
+    messages: list[Json] = field(default_factory=list)  # this turn's history entries, on request
+    history: list[Json] | None = None  # replaces the caller's, after compaction
+    continuation: str | None = None
+    calls: list[WaitingCall] | None = None
+    resume_token: str | None = None
+    handle: str | None = None
+    progress: str | None = None
+
+    @property
+    def fields(self) -> Json:
+        """All but the answer, as the JSON that every API shows."""
+        fields = {name: getattr(self, name) for name in _ALWAYS_SHOWN}
+        fields["usage"] = self.usage._asdict()
+        for name in _SHOWN_IF_SET:
+            if (value := getattr(self, name)) is not None:
+                fields[name] = value
+        if self.calls:
+            fields["calls"] = [call._asdict() for call in self.calls]
+        return fields
+
+    def as_json(self) -> Json:
+        return {"text": self.text, "output": self.output, **self.fields}
+
+    @classmethod
+    def from_json(cls, data: Json, agent: str) -> "Result":
+        """Undoes `as_json`, of this release or another. `agent` is the one that was asked."""
+        known = {name: data[name] for name in (*_ALWAYS_SHOWN, *_SHOWN_IF_SET) if name in data}
+        known["usage"] = Usage(*map(data["usage"].get, Usage._fields))
+        if "calls" in data:
+            known["calls"] = [
+                WaitingCall(call["id"], call["name"], call["input"], call.get("agent", agent))
+                for call in data["calls"]
+            ]
+        output = data.get("output")
+        return cls(data["text"], output=output, structured=output is not None, **known)

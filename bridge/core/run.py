@@ -61,9 +61,12 @@ class Run:
     listeners: tuple[Listener, ...] = ()
     streams: bool = False  # someone wants `TextDelta`s
     can_pause: bool = False  # someone can be asked for an approval
+    subagent_approvals: bool = False  # for a sub-agent's calls too
     traceparent: str | None = None
     parent: Run | None = None
+    parent_call: str | None = None
     started: float = field(default_factory=time.monotonic)
+    begun: bool = False  # its agent has been given the turn, so tools may have run
     usage: Usage = field(default_factory=Usage)
     warnings: list[str] = field(default_factory=list)
     reserve: float = 0.0  # the seconds that are kept for the last answer
@@ -90,7 +93,15 @@ class Run:
             or (self.parent is not None and self.parent.over_budget)
         )
 
+    def placed(self, event: Event) -> Event:
+        event.turn_id, event.conversation_id = self.turn_id, self.conversation_id
+        event.agent = self.agent
+        if self.parent:
+            event.parent, event.parent_call = self.parent.agent, self.parent_call
+        return event
+
     def emit(self, event: Event) -> None:
+        self.placed(event)
         for listener in self.listeners:
             listener(self, event)
 
@@ -120,8 +131,8 @@ class Run:
         self._subagent_calls += 1
         return True
 
-    def child(self, agent: str, limits: Limits) -> Run:
-        """A sub-agent's run, under this deadline and budget as well as its own. Dispose of it."""
+    def child(self, agent: str, limits: Limits, call_id: str, *, can_pause: bool) -> Run:
+        """A nested agent's run, under this deadline and budget as well as its own."""
         return Run(
             agent,
             self.turn_id,
@@ -129,7 +140,10 @@ class Run:
             self.caller,
             replace(limits, timeout=min(limits.timeout, self.seconds_for_call)),
             self.listeners,
+            can_pause=self.can_pause and can_pause,
+            subagent_approvals=self.subagent_approvals,
             parent=self,
+            parent_call=call_id,
             warnings=self.warnings,
         )
 

@@ -1,26 +1,28 @@
 """State that a caller carries for us: unreadable, unforgeable, and good on any replica."""
 
+import asyncio
 import base64
 import hashlib
-import secrets
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import orjson
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from bridge.core.errors import BridgeError
+from bridge.core.run import Caller
 
-# Made at import, so that it outlasts a reload.
-_PROCESS_SECRET = secrets.token_hex(32)
+T = TypeVar("T")
+MAX_INLINE_BYTES = 128 * 1024  # about a millisecond's work; more goes to a thread
 
 
 class Sealer:
     """Seals with the first secret, and opens with any, so that secrets can rotate."""
 
-    def __init__(self, keys: Sequence[str] = ()) -> None:
-        self._fernet = MultiFernet([_fernet(key) for key in keys or [_PROCESS_SECRET]])
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._fernet = MultiFernet([_fernet(key) for key in keys])
 
     def seal(self, payload: Any, *, kind: str, bound_to: Sequence[str], ttl: float) -> str:
         envelope = [kind, list(bound_to), time.time() + ttl, payload]
@@ -48,3 +50,20 @@ class Sealer:
 
 def _fernet(secret: str) -> Fernet:
     return Fernet(base64.urlsafe_b64encode(hashlib.sha256(f"seal:{secret}".encode()).digest()))
+
+
+async def seal_for(sealer: Sealer, payload: Any, kind: str, caller: Caller, seconds: float) -> str:
+    """For a payload that may be large: a paused turn or a result can hold many images."""
+    encoded = orjson.dumps(payload)
+    work = partial(
+        sealer.seal, orjson.Fragment(encoded), kind=kind, bound_to=[caller.id], ttl=seconds
+    )
+    return await _sized(work, len(encoded))
+
+
+async def open_for(sealer: Sealer, token: str, kind: str, caller: Caller) -> Any:
+    return await _sized(partial(sealer.open, token, kind=kind, bound_to=[caller.id]), len(token))
+
+
+async def _sized(work: Callable[[], T], size: int) -> T:
+    return work() if size <= MAX_INLINE_BYTES else await asyncio.to_thread(work)

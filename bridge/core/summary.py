@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import orjson
 
 from bridge.core.errors import BridgeError
-from bridge.core.messages import Image, Message, ToolCall, ToolResult, user
+from bridge.core.messages import Media, Message, ToolCall, ToolResult, user
 from bridge.core.model import Model, ModelRequest
 from bridge.core.run import Run
 from bridge.core.tokens import CHARS_PER_TOKEN, text_tokens
@@ -111,13 +111,13 @@ def _lines(message: Message) -> Iterator[str]:
     for part in message.parts:
         if isinstance(part, str):
             yield f"{message.role}: {part}"
-        elif isinstance(part, Image):
+        elif isinstance(part, Media):
             yield f"{message.role}: [an image]"
         elif isinstance(part, ToolCall):
             yield f"call {part.id}: {part.name} {orjson.dumps(part.input).decode()}"
         elif isinstance(part, ToolResult):
             kind = "error" if part.is_error else "result"
-            yield f"{kind} of {part.call_id}: {part.text}{' [an image]' * len(part.images)}"
+            yield f"{kind} of {part.call_id}: {part.text}{' [an image]' * len(part.media)}"
 
 
 def _pieces(blocks: list[str], limit: int) -> Iterator[list[str]]:

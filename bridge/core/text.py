@@ -1,5 +1,6 @@
-"""Text that is about to leave the process: bounded, encodable and free of secrets."""
+"""Text as it enters the process, and as it leaves: bounded, encodable and free of secrets."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -45,6 +46,11 @@ def redact_for_caller(text: str, *also: str | None) -> str:
         if secret and found and repr(secret)[1:-1] not in repr(sent()):
             text = text.replace(secret, "[secret]")
     return text
+
+
+def to_text(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark, as editors and shells write."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def clip(text: str, limit: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import orjson
 
-from bridge.core.messages import Image, Message, Part, ToolCall, ToolResult
+from bridge.core.messages import Media, Message, Part, ToolCall, ToolResult
 from bridge.core.model import ModelRequest
 from bridge.core.tool import Toolset
 
@@ -36,10 +36,10 @@ def request_tokens(request: ModelRequest) -> int:
 def _part_tokens(part: Part) -> int:
     if isinstance(part, str):
         return text_tokens(part)
-    if isinstance(part, Image):
+    if isinstance(part, Media):
         return IMAGE_TOKENS
     if isinstance(part, ToolResult):
-        return text_tokens(part.text) + IMAGE_TOKENS * len(part.images)
+        return text_tokens(part.text) + IMAGE_TOKENS * len(part.media)
     return _json_tokens([part.name, part.input] if isinstance(part, ToolCall) else part.data)
 
 

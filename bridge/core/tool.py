@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from bridge.core.messages import Image, Json
+from bridge.core.messages import Json, Media, ToolCall
 from bridge.core.run import Run
+from bridge.core.turn import Pause, Resume
 from bridge.core.usercode import UserCode
 
 T = TypeVar("T")
@@ -16,7 +17,7 @@ T = TypeVar("T")
 class ToolOutput(NamedTuple):
     text: str
     is_error: bool = False
-    images: tuple[Image, ...] = ()
+    media: tuple[Media, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,13 +26,15 @@ class Tool:
     label: str  # for people: "files/read_file"
     description: str
     schema: Json  # of the arguments; its root is an object
-    call: Callable[[Json, Run], Awaitable[ToolOutput]]
+    call: Callable[[ToolCall, Run], Awaitable[ToolOutput | Pause]]
     # What is wrong with these arguments, if anything. A call with problems is not made.
     check: Callable[[Json, Run], Awaitable[Sequence[str]]] | None = None
     read_only: bool = False
     destructive: bool = True
     timed: bool = True  # False: bound by the turn's deadline, not by `tool_timeout`
     code: UserCode | None = None  # where the tool is a user's function
+    # Takes a call further that gave a `Pause`.
+    resume: Callable[[ToolCall, Run, Resume], Awaitable[ToolOutput | Pause]] | None = None
 
 
 class Toolset:

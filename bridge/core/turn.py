@@ -1,29 +1,18 @@
-"""A turn is a function: an agent takes a `Turn` and gives a `Reply`."""
+"""A turn is a function: an agent takes a `Turn`, and gives a `Reply` or a `Pause`."""
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
+from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, Message, ToolCall
-from bridge.core.result import Usage
-
-if TYPE_CHECKING:
-    from bridge.core.run import Run
+from bridge.core.result import StopReason, Usage, WaitingCall
+from bridge.core.run import Limits, Run
 
 Tier = Literal["light", "medium", "heavy"]
-StopReason = Literal[
-    "end",
-    "max_steps",
-    "max_tokens",
-    "loop",
-    "budget",
-    "refusal",
-    "pending",
-    "approval",
-    "cancelled",
-]
 
 
 class Output(NamedTuple):
@@ -57,11 +46,33 @@ class Transcript:
     compacted: bool = False  # `history` is no longer what the caller sent
 
 
-class Resume(NamedTuple):
-    """A paused turn, whose last message holds the calls that waited, and the person's decision."""
+@dataclass(slots=True)
+class Pause:
+    """A turn that waits for a person's approval. It travels in a token, so it is plain data."""
 
+    agent: str
+    model: str | None
     transcript: Transcript
-    decisions: Mapping[str, bool]  # by call id, for exactly the calls that the person saw
+    usage: Usage  # of its run so far
+    calls: Sequence[ToolCall] = ()  # those of the transcript's last message that wait
+    below: Mapping[str, Pause] = field(default_factory=dict)  # by the id of the call or step
+    state: Json = field(default_factory=dict)  # whatever else this kind of agent needs to go on
+
+    def waiting(self) -> list[WaitingCall]:
+        """All that the person is asked about, at every depth."""
+        own = [WaitingCall(call.id, call.name, call.input, self.agent) for call in self.calls]
+        return own + [call for pause in self.below.values() for call in pause.waiting()]
+
+
+class Resume(NamedTuple):
+    """A pause as its agent gave it, and the person's decision on all the calls that waited."""
+
+    pause: Pause
+    approve: bool
+
+    def below(self, call_id: str) -> Resume | None:
+        pause = self.pause.below.get(call_id)
+        return Resume(pause, self.approve) if pause else None
 
 
 @dataclass(slots=True)
@@ -83,21 +94,33 @@ class Reply:
     stop_reason: StopReason = "end"
     output: Output | None = None
     continuation: str | None = None
-    calls: Sequence[ToolCall] = ()  # those that await approval
-
-
-@dataclass(slots=True)
-class Result:
-    """A reply as callers see it. Every API shows the same `fields`."""
-
-    text: str
-    output: Output | None = None
-    stop_reason: StopReason = "end"
-    usage: Usage = field(default_factory=Usage)
-    fields: Json = field(default_factory=dict)
 
 
 class Agent(Protocol):
     """Belongs to the catalog and keeps nothing: whatever a turn needs is made in `respond`."""
 
-    async def respond(self, turn: Turn, run: Run) -> Reply: ...
+    async def respond(self, turn: Turn, run: Run) -> Reply | Pause: ...
+
+
+class Delegate(NamedTuple):
+    """An agent as another agent sees it."""
+
+    name: str
+    agent: Agent
+    limits: Limits
+
+
+async def delegate(
+    to: Delegate, turn: Turn, run: Run, call_id: str, *, can_pause: bool = True
+) -> Reply | Pause:
+    """A turn of another agent, within `run`. Raises `BridgeError`, or `TimeoutError`."""
+    child = run.child(to.name, to.limits, call_id, can_pause=can_pause)
+    if turn.resume:
+        if turn.resume.pause.agent != to.name:
+            raise BridgeError("invalid_request", "agents.yaml has changed since the turn paused")
+        child.usage = turn.resume.pause.usage  # `run` has counted it already
+    try:
+        async with asyncio.timeout(child.seconds_left):
+            return await to.agent.respond(turn, child)
+    finally:
+        await child.dispose()

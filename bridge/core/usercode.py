@@ -28,10 +28,15 @@ class _Outcome(NamedTuple):
 
 
 class UserCode:
-    """The calls of one function or method. None of them runs on the caller's event loop."""
+    """The calls of one function or method. None of them runs on the caller's event loop.
 
-    def __init__(self, name: str) -> None:
+    The exception is async code that is `hosted`: a program gave it to a `Bridge` as an object,
+    and it may use what that program has opened on its own loop.
+    """
+
+    def __init__(self, name: str, *, hosted: bool = False) -> None:
         self.name = name
+        self._hosted = hosted
         self._free_threads = asyncio.Semaphore(MAX_THREADS)
         # The calls that nobody waits for, and from when each counts as hung.
         self._left_behind: dict[asyncio.Future[_Outcome], float] = {}
@@ -108,8 +113,14 @@ class UserCode:
             except BaseException as error:
                 return _failed(error)
 
-        ended, cancel = userloop.start(body)
-        call = asyncio.wrap_future(ended)
+        call: asyncio.Future[_Outcome]
+        cancel: Callable[[], object]
+        if self._hosted:
+            call = asyncio.create_task(body())
+            cancel = call.cancel
+        else:
+            ended, cancel = userloop.start(body)
+            call = asyncio.wrap_future(ended)
         try:
             # Not `await call`: code that cancels its own task must not cancel the caller.
             await asyncio.wait([call])

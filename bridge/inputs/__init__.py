@@ -2,7 +2,15 @@
 
 from bridge.inputs.arguments import Arguments, read_arguments
 from bridge.inputs.transcript import to_entries
-from bridge.inputs.values import absent, decoded, read_flag, read_form, read_text
+from bridge.inputs.values import (
+    absent,
+    decoded,
+    read_flag,
+    read_form,
+    read_text,
+    read_token,
+    refuse_others,
+)
 
 __all__ = [
     "Arguments",
@@ -12,5 +20,7 @@ __all__ = [
     "read_flag",
     "read_form",
     "read_text",
+    "read_token",
+    "refuse_others",
     "to_entries",
 ]

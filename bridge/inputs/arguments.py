@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, get_args
 
 from bridge.core.errors import BridgeError
-from bridge.core.messages import Message
+from bridge.core.messages import Json, Message
 from bridge.core.text import clip, encodable
 from bridge.core.turn import Tier, Turn
 from bridge.inputs.history import History
 from bridge.inputs.media import MAX_IMAGES, MediaReader, list_images
+from bridge.inputs.transcript import image_entry, to_entries
 from bridge.inputs.values import Warnings, absent, invalid, read_flag, read_form, read_text
 
 MAX_ARGUMENTS = 64
@@ -45,6 +46,24 @@ class Arguments:
     conversation_id: str | None = None
     transcript: bool = False
     warnings: Sequence[str] = ()
+    schema: Any = None  # `response_schema` as it was sent; a `Form` may wrap it
+    turn_id: str | None = None  # of a turn that goes on after a pause
+
+    def as_sent(self) -> Json:
+        """The arguments that would start this turn again. `continuation`, a token, is left out."""
+        turn = self.turn
+        fields = {
+            # Only `generate` lets a caller give instructions, and it takes them under these names.
+            "prompt" if turn.instructions else "message": turn.message.text,
+            "system_prompt": turn.instructions,
+            "conversation_id": self.conversation_id,
+            "tier": turn.tier,
+            "transcript": self.transcript,
+            "response_schema": turn.form and (self.schema or turn.form.schema),
+            "images": [image_entry(image) for image in turn.message.images],
+            "history": to_entries(turn.history),
+        }
+        return {name: value for name, value in fields.items() if value}
 
 
 async def read_arguments(
@@ -65,15 +84,15 @@ async def read_arguments(
     continuation = _optional(arguments, "continuation")
     transcript = read_flag(arguments.get("transcript"), "transcript")
     tier = _read_tier(_optional(arguments, "tier"))
-    form = read_form(arguments.get("response_schema"))
-
+    schema = arguments.get("response_schema")
+    form = read_form(schema)
     # Images come last, so that any other mistake is reported before the slow work.
     history = History(arguments.get("history"), warnings)
     media = MediaReader(image_roots)
     images = await media.read_all(attached)
     earlier = await history.messages(media, room=MAX_IMAGES - len(images))
     turn = Turn(Message("user", (*said, *images)), earlier, form, tier, continuation)
-    return Arguments(turn, conversation_id, transcript, warnings.to_list())
+    return Arguments(turn, conversation_id, transcript, warnings.to_list(), form and schema)
 
 
 def _optional(arguments: Mapping[str, Any], name: str, limit: int | None = None) -> str | None:

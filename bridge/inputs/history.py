@@ -1,13 +1,22 @@
 """A caller's history, repaired in one pass into messages that every provider takes."""
 
 import itertools
-import re
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
 from bridge.core.errors import BridgeError
-from bridge.core.messages import Image, Message, Part, Role, ToolCall, ToolResult
+from bridge.core.messages import (
+    MAX_NAME_CHARS,
+    CallIds,
+    Media,
+    Message,
+    Part,
+    Role,
+    ToolCall,
+    ToolResult,
+    spelled,
+)
 from bridge.core.text import encodable
 from bridge.inputs.entries import (
     EXTRAS,
@@ -27,11 +36,6 @@ NO_RESULT = "No result was recorded for this call. It may or may not have run."
 ORPHAN = "[The result of an earlier tool call]"
 ORPHAN_ERROR = "[The error of an earlier tool call]"
 SHOWN = "[Images that the assistant gave, not the user]"
-
-# The strictest of the providers' rules.
-_LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-_ILLEGAL_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
-_MAX_NAME_CHARS = 64
 
 
 class Round:
@@ -72,14 +76,13 @@ class History:
         self._unfinished: dict[int, Content | dict[str, UnmatchedResult]] = {}
         self._round: Round | None = None
         self._shown: list[UnreadMedia] = []  # the assistant's, until its words and calls have ended
-        self._ids: set[str] = set()
-        self._numbers = itertools.count(1)
+        self._ids = CallIds("earlier_")
         self._marks = JsonBudget("history")
         self._read(_list_entries(value, self._marks))
 
     async def messages(self, media: MediaReader, room: int) -> list[Message]:
         """`room` is for so many images. The newest get it."""
-        images: dict[UnreadMedia, Image] = {}
+        images: dict[UnreadMedia, Media] = {}
         for position, item in enumerate(self._unread):
             if position < len(self._unread) - room:
                 problem = f"a request may hold {MAX_IMAGES} images"
@@ -133,8 +136,8 @@ class History:
             self._close_round()
         self._round = self._round or Round(entry.content or self._take_last_words())
         for sent in entry.calls:
-            name = _ILLEGAL_IN_NAME.sub("_", sent.name[:_MAX_NAME_CHARS])
-            self._round.add(ToolCall(self._unique(sent.id), name, sent.input), sent, entry.index)
+            name = spelled(sent.name[:MAX_NAME_CHARS])
+            self._round.add(ToolCall(self._ids.take(sent.id), name, sent.input), sent, entry.index)
         self._add_answers(entry)
 
     def _take_last_words(self) -> Content:
@@ -187,14 +190,6 @@ class History:
             self._unfinished[len(self._messages)] = body
         self._messages.append(_message(role, body, {}))
 
-    def _unique(self, call_id: str) -> str:
-        """Many servers number each step's calls from 0, and providers refuse a repeated id."""
-        legal = bool(_LEGAL_ID.fullmatch(call_id))
-        while not legal or call_id in self._ids:
-            call_id, legal = f"earlier_{next(self._numbers)}", True
-        self._ids.add(call_id)
-        return call_id
-
     def _warn(self, index: int, text: str) -> None:
         self._warnings.add(f"history[{index}] {text}")
 
@@ -217,14 +212,14 @@ def _list_entries(value: Any, marks: JsonBudget) -> list[Any]:
 
 
 def _message(
-    role: Role, body: Content | dict[str, UnmatchedResult], images: dict[UnreadMedia, Image]
+    role: Role, body: Content | dict[str, UnmatchedResult], images: dict[UnreadMedia, Media]
 ) -> Message:
     if isinstance(body, list):
         return Message(role, tuple(_parts(body, images)))
     return Message(role, tuple([_result(key, answer, images) for key, answer in body.items()]))
 
 
-def _result(call_id: str, answer: UnmatchedResult, images: dict[UnreadMedia, Image]) -> ToolResult:
+def _result(call_id: str, answer: UnmatchedResult, images: dict[UnreadMedia, Media]) -> ToolResult:
     text = "\n".join([part for part in answer.content if isinstance(part, str)])
     own = [
         images[part] for part in answer.content if isinstance(part, UnreadMedia) and part in images
@@ -232,7 +227,7 @@ def _result(call_id: str, answer: UnmatchedResult, images: dict[UnreadMedia, Ima
     return ToolResult(call_id, text, answer.is_error, tuple(own))
 
 
-def _parts(content: Content, images: dict[UnreadMedia, Image]) -> Iterable[Part]:
+def _parts(content: Content, images: dict[UnreadMedia, Media]) -> Iterable[Part]:
     """Neighbouring texts become one, and media that was not read is left out."""
     kept = [part if isinstance(part, str) else images.get(part) for part in content]
     for kind, parts in itertools.groupby(filter(None, kept), type):

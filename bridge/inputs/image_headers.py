@@ -1,7 +1,8 @@
 """Tell from its two ends that an image can go to a provider as it is, without decoding it.
 
 Whatever is in doubt here (cut off, rotated, animated, CMYK, followed by other data) is left for
-Pillow to convert or refuse.
+Pillow to convert or refuse. Pillow opens lazily, but cannot tell that a file is whole without
+decoding it, and most processes never need to import it.
 """
 
 import struct

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pybase64
 
 from bridge.core.errors import BridgeError
-from bridge.core.messages import Image
+from bridge.core.messages import Media
 from bridge.inputs.image_headers import Header, read_header
 
 MAX_IMAGE_BYTES = 32 * 1024 * 1024  # as it comes in
@@ -25,14 +25,14 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _pool = ThreadPoolExecutor(CONVERSIONS_AT_ONCE, thread_name_prefix="images")
 
 
-async def read_image(data: str, *, max_side: int = MAX_SIDE) -> Image:
+async def read_image(data: str, *, max_side: int = MAX_SIDE) -> Media:
     """`data` is base64 or a data URL. The bytes decide the type. Raises `BridgeError`."""
     if prefix := _DATA_URL.match(data):
         data = data[prefix.end() :]
     return _as_it_is(data, max_side) or await load_image(lambda: _decode(data), max_side=max_side)
 
 
-async def load_image(load: Callable[[], bytes], *, max_side: int = MAX_SIDE) -> Image:
+async def load_image(load: Callable[[], bytes], *, max_side: int = MAX_SIDE) -> Media:
     """The image in the bytes that `load` gives. It is called off the event loop."""
     return await asyncio.get_running_loop().run_in_executor(_pool, _prepare, load, max_side)
 
@@ -44,14 +44,14 @@ def check_size(size: int) -> None:
         )
 
 
-def _as_it_is(data: str, max_side: int) -> Image | None:
+def _as_it_is(data: str, max_side: int) -> Media | None:
     if len(data) > MAX_SENT_CHARS:
         return None
     try:
         header = read_header(pybase64.b64decode(data, validate=True))
     except ValueError:
         return None
-    return Image(data, header.mime_type) if header and _fits(header, max_side) else None
+    return Media(data, header.mime_type) if header and _fits(header, max_side) else None
 
 
 def _fits(header: Header, max_side: int) -> bool:
@@ -82,7 +82,7 @@ def _decode(data: str) -> bytes:
         ) from None
 
 
-def _prepare(load: Callable[[], bytes], max_side: int) -> Image:
+def _prepare(load: Callable[[], bytes], max_side: int) -> Media:
     raw = load()
     check_size(len(raw))
     header = read_header(raw)
@@ -92,4 +92,4 @@ def _prepare(load: Callable[[], bytes], max_side: int) -> Image:
         from bridge.inputs.conversion import convert  # most processes never need Pillow
 
         raw, mime_type = convert(raw, header, max_side, _MAX_SENT_BYTES)
-    return Image(pybase64.b64encode_as_string(raw), mime_type)
+    return Media(pybase64.b64encode_as_string(raw), mime_type)

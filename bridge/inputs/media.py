@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bridge.core.errors import BridgeError
-from bridge.core.messages import Image
+from bridge.core.messages import Media
 from bridge.inputs.images import MAX_IMAGE_BYTES, check_size, load_image, read_image
 from bridge.inputs.values import JsonBudget, absent, decoded, invalid
 
@@ -34,7 +34,7 @@ class MediaReader:
     def __init__(self, roots: Sequence[Path]) -> None:
         self._roots = roots
 
-    async def read_all(self, sources: list[Any]) -> list[Image]:
+    async def read_all(self, sources: list[Any]) -> list[Media]:
         # One after another, so that a request with many leaves a thread to the other callers.
         images = []
         for index, source in enumerate(sources):
@@ -44,8 +44,10 @@ class MediaReader:
                 raise BridgeError(error.code, f"images[{index}]: {error.message}") from None
         return images
 
-    async def read(self, source: Any) -> Image:
+    async def read(self, source: Any) -> Media:
         data = _unwrap(_unwrap(source))
+        if isinstance(data, bytes):  # from Python
+            return await load_image(lambda: data)
         if isinstance(data, str) and not absent(data):
             return await read_image(data)
         path = source.get("path") if isinstance(source, dict) else None

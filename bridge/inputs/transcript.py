@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from bridge.core.messages import Image, Json, Message, ToolResult
+from bridge.core.messages import Json, Media, Message, ToolResult
 
 
 def to_entries(messages: Iterable[Message]) -> list[Json]:
@@ -20,9 +20,9 @@ def _speech(message: Message) -> Json:
     entry: Json = {"role": message.role, "content": message.text}
     if images := message.images:
         if message.parts[-len(images) :] == tuple(images):
-            entry["images"] = [_image(image) for image in images]
+            entry["images"] = [image_entry(image) for image in images]
         else:  # text follows an image, and may refer to it by its place
-            parts = [part for part in message.parts if isinstance(part, str | Image)]
+            parts = [part for part in message.parts if isinstance(part, str | Media)]
             entry["content"] = [_block(part) for part in parts]
     if calls := message.calls:
         entry["tool_calls"] = [
@@ -39,15 +39,15 @@ def _result(result: ToolResult) -> Json:
         "is_error": result.is_error,
     }
     if result.images:
-        entry["images"] = [_image(image) for image in result.images]
+        entry["images"] = [image_entry(image) for image in result.images]
     return entry
 
 
-def _block(part: str | Image) -> Json:
+def _block(part: str | Media) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    return {"type": "image", **_image(part)}
+    return {"type": "image", **image_entry(part)}
 
 
-def _image(image: Image) -> Json:
+def image_entry(image: Media) -> Json:
     return {"data": image.data, "mime_type": image.mime_type}

@@ -1,12 +1,14 @@
 """Readers for single arguments. Each takes the argument's name, for its error."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import orjson
+from pydantic import TypeAdapter, ValidationError
 
 from bridge.core.errors import BridgeError
-from bridge.core.text import encodable
+from bridge.core.text import clip, encodable
 from bridge.core.turn import Form
 from bridge.schema import Schema
 from bridge.schema.form import SchemaForm
@@ -16,7 +18,7 @@ MAX_VALUES = 200_000
 MAX_MARKS = 1_000_000  # commas and opening brackets in JSON text, as in a request's body
 MAX_WARNINGS = 20
 
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_FLAG = TypeAdapter(bool)
 
 
 class Skipped(Exception):
@@ -45,12 +47,10 @@ def read_text(value: Any, name: str, limit: int | None = None) -> str:
 
 
 def read_flag(value: Any, name: str) -> bool:
-    if absent(value):
-        return False
-    flag = _FLAGS.get(str(value).lower()) if isinstance(value, str | int) else None
-    if flag is None:
-        raise invalid(f"{name} must be true or false")
-    return flag
+    try:
+        return False if absent(value) else _FLAG.validate_python(value)
+    except ValidationError:
+        raise invalid(f"{name} must be true or false") from None
 
 
 def decoded(value: Any, name: str, marks: "JsonBudget | None" = None) -> Any:
@@ -73,6 +73,21 @@ def read_form(value: Any, name: str = "response_schema") -> Form | None:
         return SchemaForm(Schema(document))
     except BridgeError as error:
         raise BridgeError(error.code, f"{name}: {error.message}") from None
+
+
+def refuse_others(arguments: Mapping[str, Any], *names: str) -> None:
+    """A misspelt `cancel` must fail, or the turn would go on."""
+    for name, value in arguments.items():
+        if name not in names and not absent(value):
+            known = " and ".join(names)
+            raise invalid(f"unknown argument {clip(name, 64)!r}. The arguments are {known}")
+
+
+def read_token(arguments: Mapping[str, Any], name: str, source: str) -> str:
+    value = arguments.get(name)
+    if not isinstance(value, str) or absent(value.strip()):
+        raise invalid(f"{name} must be the text of that name in {source}")
+    return value.strip()
 
 
 def parse(text: str, marks: "JsonBudget") -> Any:
@@ -101,8 +116,9 @@ def as_text(value: Any) -> str:
 
 
 def kind_of(value: Any) -> str:
-    kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
-    return "null" if value is None else kinds.get(type(value), "a number")
+    kinds: dict[type, str] = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
+    kinds |= {int: "a number", float: "a number", type(None): "null"}
+    return kinds.get(type(value)) or f"a {type(value).__name__}"
 
 
 class Budget:

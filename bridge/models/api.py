@@ -1,13 +1,14 @@
 """What a model API consists of: a way to write a request, and a way to read its answer."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
+from bridge.core.dependency import Dependency
 from bridge.core.messages import Json, Message, Part, ToolCall
-from bridge.core.model import Finish, ModelInfo
+from bridge.core.model import Finish, Model, ModelInfo
 from bridge.core.result import Usage
-from bridge.core.run import Run
 from bridge.models.codec import DONE, count, decode, encode
 from bridge.schema import MAX_DEPTH, too_deep
 
@@ -51,17 +52,38 @@ class Reader(Protocol):
 class Api(Protocol):
     """Made for one model."""
 
-    path: str
+    sdk: ClassVar[str | None]  # the package that carries its requests
+    root: ClassVar[str]  # how its paths begin, which a `base_url` may or may not end in
+    path: ClassVar[str]
 
     def __init__(self, info: ModelInfo, host: str) -> None: ...
 
     @staticmethod
     def tool(name: str, description: str, schema: Json) -> Json: ...
 
-    async def body(self, prompt: Prompt, run: Run) -> Json: ...
+    def body(self, prompt: Prompt) -> Json: ...
 
     def reader(self, *, unopened_thought: bool = False) -> Reader:
         """`unopened_thought` matters only to an API that leaves thoughts in the text."""
+
+
+class Unreachable(Exception):
+    """The connection could not be made, or it broke. The text holds no URL."""
+
+
+class Received(NamedTuple):
+    status: int
+    headers: Mapping[str, str]  # looked up in any letter case
+    chunks: AsyncIterator[bytes]
+
+
+class Transport(Protocol):
+    def send(self, path: str, body: bytes | None) -> AbstractAsyncContextManager[Received]:
+        """POST the body, or GET without one. Follows no redirect; raises `Unreachable`."""
+
+
+class ServedModel(Model, Dependency, Protocol):
+    """What a kind of provider builds: one attempt at a call, and how that model is doing."""
 
 
 def read_call(id_: Any, name: Any, arguments: Any, *, cut: bool = False) -> ToolCall:

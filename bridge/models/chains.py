@@ -8,14 +8,11 @@ from typing import NamedTuple
 from bridge.config import ModelSettings, ProviderSettings, Settings
 from bridge.core.dependency import Dependency, Health
 from bridge.core.model import Model
-from bridge.models.embedded.model import EmbeddedModel
+from bridge.kinds import provider_kind
+from bridge.models.api import ServedModel
 from bridge.models.fallback import Candidate, CoolDown, Fallback
-from bridge.models.http import HttpModel
 from bridge.models.prices import cost_at
-from bridge.models.provider import Calls, Provider
-from bridge.models.transport import Transports
-
-FOREIGN = "chat_api"
+from bridge.models.provider import FOREIGN, Calls, Once, Provider, load_transports
 
 
 class _Entry(NamedTuple):
@@ -27,7 +24,7 @@ class Models:
     def __init__(self, settings: Settings, previous: "Models | None" = None) -> None:
         self._settings = settings
         self._calls: dict[str, Calls] = previous._calls if previous else defaultdict(Calls)
-        self._transports = Transports()
+        self._transports = Once(load_transports)
         self._providers: dict[str, Provider] = {}
         self._entries: dict[str, _Entry] = {}  # by settings, since aliases may differ in options
         self._states: dict[str, tuple[Health, CoolDown]] = {}  # by provider/id
@@ -42,13 +39,16 @@ class Models:
         """A model at an endpoint that a caller named. Nothing about it is kept."""
         foreign = Provider(FOREIGN, provider, self._transports, Calls())
         settings = ModelSettings(model=f"{FOREIGN}/{model_id}")
-        model = HttpModel(foreign, settings, Health("model", settings.model), priced=False)
+        model = provider_kind(provider.type).build(
+            settings, foreign, Health("model", settings.model)
+        )
         return Fallback([Candidate(model, provider.max_retries, label=FOREIGN)])
 
     async def close(self) -> None:
         for entry in self._entries.values():
             await entry.dependency.close()
-        await self._transports.close()
+        if self._transports.asked:
+            await (await self._transports.get()).close()
 
     def _look_up(self, references: Sequence[str]) -> list[_Entry]:
         models = {repr(model): model for model in map(self._settings.model, references)}
@@ -61,14 +61,9 @@ class Models:
         name, provider = settings.provider, self._settings.providers[settings.provider]
         fresh = Health("model", settings.model), CoolDown()
         health, cool_down = self._states.setdefault(settings.model, fresh)
-        model: EmbeddedModel | HttpModel
-        if provider.type == "embedded":
-            model = EmbeddedModel(settings)
-        else:
-            if name not in self._providers:
-                self._providers[name] = Provider(
-                    name, provider, self._transports, self._calls[name]
-                )
-            model = HttpModel(self._providers[name], settings, health)
+        if name not in self._providers:
+            self._providers[name] = Provider(name, provider, self._transports, self._calls[name])
+        build = provider_kind(provider.type).build
+        model: ServedModel = build(settings, self._providers[name], health)
         price = partial(cost_at, settings.price) if settings.price else None
         return _Entry(Candidate(model, provider.max_retries, cool_down, price), model)

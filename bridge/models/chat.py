@@ -3,15 +3,18 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
+from bridge.config import ModelSettings
+from bridge.core.dependency import Health
 from bridge.core.messages import Json, Message, Opaque, Part, ToolCall
 from bridge.core.model import Finish, ModelInfo
-from bridge.core.run import Run
 from bridge.models.api import ANSWER_TOOL, Answer, Prompt, arguments_of, openai_usage, read_call
 from bridge.models.codec import DONE, encode
 from bridge.models.conversation import beside_results, data_url, result_text
 from bridge.models.failures import BROKEN_CALL, Refused
+from bridge.models.http import HttpModel
+from bridge.models.provider import Provider
 from bridge.schema.portable import portable
 
 FINISHES: dict[str, Finish] = {"length": "max_tokens", "content_filter": "refusal"}
@@ -22,8 +25,14 @@ THINK, END_THINK = "<think>", "</think>"
 UNOPENED_THOUGHT = re.compile(r"\n</think>\n")
 
 
+def build(settings: ModelSettings, provider: Provider, health: Health) -> HttpModel:
+    return HttpModel(Chat, settings, provider, health)
+
+
 class Chat:
-    path = "/chat/completions"
+    sdk: ClassVar[str | None] = None
+    root: ClassVar[str] = ""
+    path: ClassVar[str] = "/chat/completions"
 
     def __init__(self, info: ModelInfo, host: str) -> None:
         self._maker = info.name
@@ -36,7 +45,7 @@ class Chat:
         function = {"name": name, "description": description, "parameters": schema}
         return {"type": "function", "function": function}
 
-    async def body(self, prompt: Prompt, run: Run) -> Json:
+    def body(self, prompt: Prompt) -> Json:
         messages = (
             [{"role": "system", "content": prompt.instructions}] if prompt.instructions else []
         )

@@ -6,6 +6,8 @@ from typing import Any
 
 import orjson
 
+from bridge.core.text import to_text
+
 DONE = object()  # the `[DONE]` that ends a Chat Completions stream
 
 
@@ -27,7 +29,7 @@ def decode(data: bytes | str) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:  # perhaps only half a character, or a raw line break
-        text = data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data
+        text = to_text(data, "replace") if isinstance(data, bytes) else data
         try:
             return orjson.loads(encode(json.loads(text, strict=False)))
         except RecursionError:

@@ -4,12 +4,22 @@ What it makes of a message depends only on those before it, so a request that gr
 beginning, as prompt caches and signed reasoning demand.
 """
 
-import re
 from collections.abc import Iterable
 
 from orjson import Fragment
 
-from bridge.core.messages import Image, Message, Opaque, Part, ToolCall, ToolResult, user
+from bridge.core.messages import (
+    MAX_NAME_CHARS,
+    CallIds,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    ToolCall,
+    ToolResult,
+    spelled,
+    user,
+)
 from bridge.core.model import ModelRequest
 from bridge.models.codec import base64_string, encode
 
@@ -17,8 +27,6 @@ OPENING = user("(The conversation begins.)")
 GO_ON = user("(Go on.)")
 NO_OUTPUT = "(no output)"
 PAUSED = "paused"  # the `Opaque.data` that ends an answer which its model will take up again
-LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")  # 40 is the limit of Chat Completions
-ILLEGAL_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def tidy(request: ModelRequest, maker: str) -> list[Message]:
@@ -63,12 +71,12 @@ def _readable(parts: Iterable[Part], calls: "_Calls", maker: str | None) -> Iter
     for part in parts:
         if isinstance(part, str):
             if part.strip():
-                yield part
+                yield str(part)  # a note is plain text from here on
         elif isinstance(part, ToolCall):
             yield calls.call(part)
         elif isinstance(part, ToolResult):
             yield from calls.result(part)
-        elif isinstance(part, Image) or part.maker == maker:
+        elif isinstance(part, Media) or part.maker == maker:
             yield part
 
 
@@ -77,24 +85,20 @@ class _Calls:
 
     def __init__(self, *, as_text: bool) -> None:
         self._as_text = as_text
-        self._taken: set[str] = set()
+        self._ids = CallIds("call_n")
         self._latest: dict[str, ToolCall] = {}  # by the id that it came with
 
     def call(self, call: ToolCall) -> Part:
-        id_, number = call.id, len(self._taken)
-        while id_ in self._taken or not LEGAL_ID.fullmatch(id_):
-            id_, number = f"call_n{number}", number + 1
-        self._taken.add(id_)
-        name = ILLEGAL_IN_NAME.sub("_", call.name[:64]) or "unnamed"
+        id_, name = self._ids.take(call.id), spelled(call.name[:MAX_NAME_CHARS]) or "unnamed"
         self._latest[call.id] = legal = ToolCall(id_, name, call.input)
         return f"[Called {name} with {encode(call.input).decode()}]" if self._as_text else legal
 
     def result(self, result: ToolResult) -> Iterable[Part]:
         call = self._latest[result.call_id]
         text = result.text if result.text.strip() else NO_OUTPUT
-        result = ToolResult(call.id, text, result.is_error, result.images)
+        result = ToolResult(call.id, text, result.is_error, result.media)
         if self._as_text:
-            return f"[Result of {call.name}]\n{result_text(result)}", *result.images
+            return f"[Result of {call.name}]\n{result_text(result)}", *result.media
         return (result,)
 
 
@@ -104,16 +108,16 @@ def result_text(result: ToolResult) -> str:
     return f"Error: {result.text}" if unmarked else result.text
 
 
-def beside_results(message: Message) -> list[str | Image]:
+def beside_results(message: Message) -> list[str | Media]:
     """What the user says, after the images of any results: for an API whose results are text."""
-    shown: list[str | Image] = []
+    shown: list[str | Media] = []
     for part in message.parts:
-        if isinstance(part, str | Image):
+        if isinstance(part, str | Media):
             shown.append(part)
-        elif isinstance(part, ToolResult) and part.images:
-            shown += [f"[Images in the result of {part.call_id}]", *part.images]
+        elif isinstance(part, ToolResult) and part.media:
+            shown += [f"[Images in the result of {part.call_id}]", *part.media]
     return shown
 
 
-def data_url(image: Image) -> Fragment:
+def data_url(image: Media) -> Fragment:
     return base64_string(image.data, prefix=f"data:{image.mime_type};base64,")

@@ -8,17 +8,17 @@ from dataclasses import dataclass, field, replace
 
 from bridge.core.errors import MAX_MESSAGE_CHARS, BridgeError, Code, ModelError, bare
 from bridge.core.events import ModelFinished, TextReset
-from bridge.core.messages import Image, Message, Part, ToolResult, user
+from bridge.core.messages import user
 from bridge.core.model import Completion, Model, ModelInfo, ModelRequest
 from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.text import clip
+from bridge.models.media import fit_media
 
 FIRST_BACK_OFF = 0.25
 MAX_WAIT = 20.0  # a model that asks for a longer wait is given up
 COOL_DOWN = 30.0
 MAX_COOL_DOWN = 300.0
-IMAGE_LEFT_OUT = "[An image was left out: this model cannot see images.]"
 
 
 class Outage(ModelError):
@@ -65,8 +65,8 @@ class Fallback:
     def _in_order(self, request: ModelRequest) -> list[Candidate]:
         """The models that can take the request. Those that are cooling down come last."""
         able = self._candidates
-        if request.messages and request.messages[0].images:
-            able = [candidate for candidate in able if candidate.model.info.vision]
+        if request.messages and (images := request.messages[0].images):
+            able = [each for each in able if all(map(each.model.info.takes, images))]
         if not able:
             names = ", ".join(candidate.model.info.name for candidate in self._candidates)
             raise BridgeError(
@@ -81,8 +81,7 @@ class Fallback:
 async def _persist(
     candidate: Candidate, request: ModelRequest, run: Run, *, last: bool
 ) -> Completion:
-    if not candidate.model.info.vision:
-        request = _without_images(request, candidate.model.info.name, run)
+    request = await fit_media(request, candidate.model.info, run)
     # A model that was down gets one chance to show that it is back, while others wait behind it.
     retries = 0 if candidate.cool_down.until and not last else candidate.max_retries
     asked, failed = request, 0
@@ -146,23 +145,6 @@ def _charge(candidate: Candidate, usage: Usage, run: Run) -> Usage:
 
 def _limits_cost(run: Run | None) -> bool:
     return run is not None and (run.limits.max_cost is not None or _limits_cost(run.parent))
-
-
-def _without_images(request: ModelRequest, name: str, run: Run) -> ModelRequest:
-    def blind(part: Part) -> Part:
-        if isinstance(part, Image):
-            part = IMAGE_LEFT_OUT
-        elif isinstance(part, ToolResult) and part.images:
-            part = part._replace(text=f"{part.text}\n{IMAGE_LEFT_OUT}".lstrip("\n"), images=())
-        else:
-            return part
-        run.warn(f"images in the history or from tools were left out: {name} cannot see images")
-        return part
-
-    def each(messages: Sequence[Message]) -> list[Message]:
-        return [Message(role, tuple(map(blind, parts))) for role, parts in messages]
-
-    return replace(request, history=each(request.history), messages=each(request.messages))
 
 
 def _summary(failures: Sequence[tuple[str, ModelError]]) -> ModelError:

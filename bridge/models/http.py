@@ -11,10 +11,10 @@ import orjson
 from bridge.config import ModelSettings
 from bridge.core.dependency import Health
 from bridge.core.errors import ModelError
-from bridge.core.events import TextDelta, TextReset
 from bridge.core.messages import Json, Message, Part, ToolCall, ToolResult
 from bridge.core.model import Completion, ModelInfo, ModelRequest
 from bridge.core.run import Run
+from bridge.core.streaming import TextStream
 from bridge.core.tool import Toolset
 from bridge.models.api import ANSWER_TOOL, Answer, Api, Prompt, arguments_of
 from bridge.models.codec import encode
@@ -23,8 +23,7 @@ from bridge.models.failures import Refused
 from bridge.models.fallback import Outage
 from bridge.models.prices import Published, look_up
 from bridge.models.probe import probe
-from bridge.models.provider import Provider
-from bridge.models.transport import Once
+from bridge.models.provider import FOREIGN, Once, Provider
 from bridge.schema.portable import portable
 
 LONG_ANSWER_TOKENS = 4096
@@ -56,27 +55,26 @@ class Pace:
 
 class HttpModel:
     def __init__(
-        self, provider: Provider, settings: ModelSettings, health: Health, *, priced: bool = True
+        self, api: type[Api], settings: ModelSettings, provider: Provider, health: Health
     ) -> None:
         self.health = health
         self.info = ModelInfo(
             settings.model, settings.context_window, settings.max_output_tokens, settings.vision
         )
         self._provider, self._settings = provider, settings
-        self._api = provider.kind.api(self.info, provider.host)
-        self._address = provider.address(self._api.path)
+        self._api = api(self.info, provider.host)
         self._pace = Pace()
         known = bool(TEMPLATE_OPENS_THOUGHT.search(settings.id))
         stated = settings.unopened_thought
         self._unopened_thought = known if stated is None else stated
         # No price list knows a compatible server on plain HTTP, and loading one takes a second.
-        vendor = provider.kind.sdk
-        listed = priced and (vendor is not None or provider.url.scheme == "https")
-        self._price = Once(lambda: look_up(settings.id, self._address, vendor)) if listed else None
+        vendor, url = api.sdk, provider.settings.base_url or ""
+        listed = provider.name != FOREIGN and (vendor is not None or provider.url.scheme == "https")
+        self._price = Once(lambda: look_up(settings.id, url, vendor)) if listed else None
 
     async def probe(self) -> None:
         try:
-            self.health.set("ok", await probe(self._provider, self._settings, self.info))
+            self.health.set("ok", await probe(self._provider, self._api, self._settings, self.info))
         except (Refused, ModelError) as error:
             self.health.set("error", self._explain(error).message)
         else:
@@ -86,7 +84,7 @@ class HttpModel:
         """The connections belong to `Models`."""
 
     async def complete(self, request: ModelRequest, run: Run) -> Completion:
-        await self._provider.transport()
+        await self._provider.transport(self._api)
         published = await self._published()
         try:
             async with self._provider.slots:
@@ -109,8 +107,8 @@ class HttpModel:
     def _explain(self, error: Refused | ModelError, *, quoted: bool = True) -> ModelError:
         if isinstance(error, ModelError):
             return error
-        name, provider = self._provider.name, self._provider.settings
-        return error.explain(name, provider.api_key, provider.surplus_path, quoted=quoted)
+        name, settings = self._provider.name, self._provider.settings
+        return error.explain(name, settings.api_key, settings.surplus_path, quoted=quoted)
 
     async def _negotiate(
         self, request: ModelRequest, run: Run, price: Published | None
@@ -135,27 +133,27 @@ class HttpModel:
         self, request: ModelRequest, run: Run, mode: str, price: Published | None
     ) -> Completion:
         prompt = self._prompt(request, mode)
-        body = await self._api.body(prompt, run)
+        body = self._api.body(prompt)
         data = encode(_merge(self._settings.options, {"model": self._settings.id, **body}))
         del body  # its data URLs would lie in memory for as long as the model takes
-        voice = _Voice(run if request.streams else None)
+        text = TextStream(run if request.streams else None)
         reader = self._api.reader(unopened_thought=self._unopened_thought)
         try:
-            answer = await self._provider.post(self._address, data, reader, voice.say)
+            answer = await self._provider.post(self._api, data, reader, text.say)
         except Refused as refusal:
             refusal.discount_echoes(data)
             raise
         parts = _answer_as_text(answer.parts) if mode == "tool" else answer.parts
         message, usage = Message("assistant", tuple(parts)), answer.usage
-        voice.settle(message.text)
-        self._pace.note(time.monotonic() - voice.started, usage.output_tokens)
+        text.settle(message.text)
+        self._pace.note(time.monotonic() - text.started, usage.output_tokens)
         if self.health.status != "ok":
             self.health.set("ok")
         if len(data) > max(MIN_CUT_CHARS, usage.input_tokens * MAX_CHARS_PER_TOKEN):
             self._warn_if_cut(prompt, answer, run)
         if price and usage.total_tokens:
             usage = usage._replace(cost_usd=price.cost(usage, answer.cache_writes))
-        return Completion(message, self.info.name, answer.finish, usage, voice.first_token_seconds)
+        return Completion(message, self.info.name, answer.finish, usage, text.first_token_seconds)
 
     def _prompt(self, request: ModelRequest, mode: str) -> Prompt:
         limit = self._settings.max_output_tokens
@@ -195,35 +193,6 @@ class HttpModel:
                 f"{self.info.name} read far less than it was sent, so its server has probably cut "
                 "the prompt: raise its context length (for Ollama, OLLAMA_CONTEXT_LENGTH)"
             )
-
-
-class _Voice:
-    """Passes an answer's text on as it comes, where someone listens."""
-
-    def __init__(self, listener: Run | None) -> None:
-        self.started = time.monotonic()
-        self.first_token_seconds: float | None = None
-        self._run = listener
-        self._said: list[str] = []
-
-    def say(self, text: str) -> None:
-        if self.first_token_seconds is None:
-            self.first_token_seconds = time.monotonic() - self.started
-        if self._run:
-            self._said.append(text)
-            self._run.emit(TextDelta(text))
-
-    def settle(self, text: str) -> None:
-        """See that listeners end with `text`, though the server did not stream it as such."""
-        said = "".join(self._said)
-        if text.startswith(said):
-            text = text[len(said) :]
-        elif said.replace("\n", "") == text.replace("\n", ""):  # parts are joined by line breaks
-            return
-        elif self._run:
-            self._run.emit(TextReset())
-        if text:
-            self.say(text)
 
 
 @cache

@@ -1,48 +1,92 @@
-"""The Messages API takes 100 images in a request, and only small ones where there are over 20."""
+"""The one place where media is made into what a model takes."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from bridge.core.errors import BridgeError
-from bridge.core.messages import Image, Message, Part, ToolResult, unsigned
+from bridge.core.messages import Media, Message, Part, ToolResult, unsigned
+from bridge.core.model import ImageLimits, ModelInfo, ModelRequest
 from bridge.core.run import Run
 from bridge.inputs.images import read_image
 
-FEW_IMAGES = 20
-MAX_IMAGES = 100
-MAX_SIDE = 2000
-LEFT_OUT = "[An image was left out: there are too many.]"
+NOT_SEEN = "[An image was left out: this model cannot see images.]"
+TOO_MANY = "[An image was left out: there are too many.]"
+
+# Gives the media as it can be sent, or the text that stands for it.
+Convert = Callable[[Media], Awaitable[Media | str]]
 
 
-async def within_image_limits(messages: list[Message], run: Run) -> list[Message]:
-    total = sum(_images_in(p) for message in messages for p in message.parts if type(p) is not str)
-    if total <= FEW_IMAGES:
-        return messages
-    surplus = max(total - MAX_IMAGES, 0)
-    if surplus:
-        run.warn(f"the oldest images were left out: the model takes {MAX_IMAGES} at a time")
+async def fit_media(request: ModelRequest, info: ModelInfo, run: Run) -> ModelRequest:
+    if not all(map(info.takes, media := _media_in(request))):
 
-    async def fit(part: Part) -> Part:
+        async def taken(each: Media) -> Media | str:
+            if info.takes(each):
+                return each
+            left_out = "images in the history or from tools were left out"
+            run.warn(f"{left_out}: {info.name} cannot see images")
+            return NOT_SEEN
+
+        request = await _converted(request, taken)
+    images = sum(each.is_image and info.takes(each) for each in media)
+    if info.image_limits and images > info.image_limits.few:
+        request = await _within(info.image_limits, images, request, run)
+    return request
+
+
+async def _within(
+    limits: ImageLimits, images: int, request: ModelRequest, run: Run
+) -> ModelRequest:
+    surplus = images - limits.most
+    if surplus > 0:
+        run.warn(f"the oldest images were left out: the model takes {limits.most} at a time")
+
+    async def fitted(each: Media) -> Media | str:
         nonlocal surplus
-        dropped = min(surplus, _images_in(part))
-        surplus -= dropped
-        if isinstance(part, ToolResult):
-            text = f"{part.text}\n{LEFT_OUT}" if dropped else part.text
-            images = [await _shrunk(image) for image in part.images[dropped:]]
-            return part._replace(text=text, images=tuple(images))
-        if isinstance(part, Image):
-            return LEFT_OUT if dropped else await _shrunk(part)
+        if not each.is_image:
+            return each
+        if (surplus := surplus - 1) >= 0:
+            return TOO_MANY
+        try:
+            return await read_image(each.data, max_side=limits.max_side)
+        except BridgeError:
+            return each  # the provider's own error will say what is wrong with it
+
+    request = replace(request, messages=list(map(unsigned, request.messages)))
+    return await _converted(request, fitted)
+
+
+def _media_in(request: ModelRequest) -> list[Media]:
+    parts = [
+        part
+        for messages in (request.history, request.messages)
+        for message in messages
+        for part in message.parts
+        if type(part) is not str
+    ]
+    in_results = [each for part in parts if isinstance(part, ToolResult) for each in part.media]
+    return [part for part in parts if isinstance(part, Media)] + in_results
+
+
+async def _converted(request: ModelRequest, convert: Convert) -> ModelRequest:
+    """Oldest first."""
+
+    async def each(messages: Sequence[Message]) -> list[Message]:
+        return [
+            Message(role, tuple([await _part(part, convert) for part in parts]))
+            for role, parts in messages
+        ]
+
+    return replace(
+        request, history=await each(request.history), messages=await each(request.messages)
+    )
+
+
+async def _part(part: Part, convert: Convert) -> Part:
+    if isinstance(part, Media):
+        return await convert(part)
+    if not (isinstance(part, ToolResult) and part.media):
         return part
-
-    fitted = []
-    for role, parts in map(unsigned, messages):
-        fitted.append(Message(role, tuple([await fit(part) for part in parts])))
-    return fitted
-
-
-def _images_in(part: Part) -> int:
-    return len(part.images) if isinstance(part, ToolResult) else isinstance(part, Image)
-
-
-async def _shrunk(image: Image) -> Image:
-    try:
-        return await read_image(image.data, max_side=MAX_SIDE)
-    except BridgeError:
-        return image  # the provider's own error will say what is wrong with it
+    made = [await convert(each) for each in part.media]
+    texts = dict.fromkeys(each for each in (part.text, *made) if isinstance(each, str) and each)
+    kept = tuple(each for each in made if isinstance(each, Media))
+    return part._replace(text="\n".join(texts), media=kept)

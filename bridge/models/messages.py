@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from graphlib import TopologicalSorter
-from typing import Any
+from typing import Any, ClassVar
 
+from bridge.config import ModelSettings
+from bridge.core.dependency import Health
 from bridge.core.messages import (
     SIGNED,
-    Image,
     Json,
+    Media,
     Message,
     Opaque,
     Part,
@@ -15,14 +17,14 @@ from bridge.core.messages import (
     ToolResult,
     signed,
 )
-from bridge.core.model import Finish, ModelInfo
+from bridge.core.model import Finish, ImageLimits, ModelInfo
 from bridge.core.result import Usage
-from bridge.core.run import Run
 from bridge.models.api import ANSWER_TOOL, Answer, Prompt, kind_of, read_call
 from bridge.models.codec import base64_string, count
 from bridge.models.conversation import PAUSED, beside_results
 from bridge.models.failures import Refused
-from bridge.models.media import within_image_limits
+from bridge.models.http import HttpModel
+from bridge.models.provider import Provider
 from bridge.schema.portable import subschemas
 
 DEFAULT_MAX_TOKENS = 16_384  # the API demands a limit
@@ -48,25 +50,33 @@ GROWING = {
 OFF_SCHEMA = "The arguments did not follow the tool's schema. Make the call again."
 
 
+def build(settings: ModelSettings, provider: Provider, health: Health) -> HttpModel:
+    return HttpModel(Messages, settings, provider, health)
+
+
 class Messages:
-    path = "/v1/messages"
+    sdk: ClassVar[str | None] = "anthropic"
+    root: ClassVar[str] = "/v1"
+    path: ClassVar[str] = "/messages"
 
     def __init__(self, info: ModelInfo, host: str) -> None:
         self._info = info
+        info.image_limits = ImageLimits(most=100, few=20, max_side=2000)
 
     @staticmethod
     def tool(name: str, description: str, schema: Json) -> Json:
         return {"name": name, "description": description, "input_schema": schema}
 
-    async def body(self, prompt: Prompt, run: Run) -> Json:
+    def body(self, prompt: Prompt) -> Json:
         most = min(self._info.max_output_tokens or DEFAULT_MAX_TOKENS, DEFAULT_MAX_TOKENS)
-        messages = await within_image_limits(prompt.messages, run)
         # The same on both marks, since a longer `ttl` after a shorter one is a 400.
         given = prompt.options.get("cache_control")
         cache = CACHE | given if isinstance(given, dict) else CACHE
         body: Json = {
             "max_tokens": prompt.max_tokens or most,
-            "messages": [{"role": each.role, "content": _content(each)} for each in messages],
+            "messages": [
+                {"role": each.role, "content": _content(each)} for each in prompt.messages
+            ],
             "cache_control": cache,  # up to the last message, for the next step and the next turn
         }
         if prompt.instructions:  # with the tools before it, for the agent's other conversations
@@ -100,7 +110,7 @@ def _block(part: Part) -> Json:
     match part:
         case str():
             return {"type": "text", "text": part}
-        case Image(data, mime_type):
+        case Media(data, mime_type, _):
             source = {"type": "base64", "media_type": mime_type, "data": base64_string(data)}
             return {"type": "image", "source": source}
         case ToolCall():

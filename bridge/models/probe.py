@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from bridge.config import ModelSettings
 from bridge.core.model import ModelInfo
+from bridge.models.api import Api
 from bridge.models.codec import count
 from bridge.models.failures import Refused
 from bridge.models.fallback import Outage
@@ -17,16 +18,16 @@ WINDOW_KEYS = ("max_input_tokens", "max_model_len", "context_length", "context_w
 NAMES_MODEL = re.compile(r"(?<!/)\bmodel(?!s)")
 
 
-async def probe(provider: Provider, model: ModelSettings, info: ModelInfo) -> str:
+async def probe(provider: Provider, api: Api, model: ModelSettings, info: ModelInfo) -> str:
     """Fill in what `model` leaves unset, and give a remark. Raises as `Provider.get` does."""
-    path = provider.kind.models_path
+    path = "/models"
     # Most compatible servers answer to any name, and cannot be asked about one model.
-    if provider.kind.sdk or provider.is_ollama:
+    if api.sdk or provider.is_ollama:
         path += "/" + quote(model.id, safe="/:")
     try:
-        entry = _entry(await provider.get(provider.address(path)), model.id)
+        entry = _entry(await provider.get(api, path), model.id)
     except Refused as refusal:
-        if not _only_unlisted(refusal, provider):
+        if not _only_unlisted(refusal, provider, api):
             raise
         return "it answers, but does not say which models it has"
     if entry.get("lifecycle") == "retired":
@@ -41,11 +42,11 @@ async def probe(provider: Provider, model: ModelSettings, info: ModelInfo) -> st
     return f"it retires at {entry['retires_at']}" if entry.get("retires_at") else ""
 
 
-def _only_unlisted(refusal: Refused, provider: Provider) -> bool:
+def _only_unlisted(refusal: Refused, provider: Provider, api: Api) -> bool:
     """Whether the server has no list of models, or this key may call them but not list them."""
     if refusal.status in (401, 403):
         return "api.model.read" in refusal.clues
-    forgot_v1 = not provider.url.path.strip("/") and provider.kind.models_path == "/models"
+    forgot_v1 = not provider.url.path.strip("/") and not api.root
     misaddressed = forgot_v1 or provider.settings.surplus_path
     return refusal.status in (404, 405) and not (misaddressed or NAMES_MODEL.search(refusal.clues))
 

@@ -4,45 +4,53 @@ import asyncio
 import math
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
 from bridge.config import ProviderSettings
 from bridge.core.errors import ModelError
-from bridge.models.api import Answer, Api, Reader
-from bridge.models.chat import Chat
+from bridge.models.api import Answer, Api, Reader, Received, Transport, Unreachable
 from bridge.models.codec import EventParser, decode
 from bridge.models.failures import MAX_ERROR_BYTES, Refused
 from bridge.models.fallback import Outage
-from bridge.models.messages import Messages
-from bridge.models.responses import Responses
-from bridge.models.transport import Response, Transport, Transports, Unreachable
 
 MAX_RESPONSE_BYTES = 64 * 2**20  # a stream spends some 300 bytes on each token
 PROBE_SECONDS = 10.0
+
+FOREIGN = "chat_api"  # the name of any provider that a caller named
+
 LINGER_SECONDS = 0.1  # after its last event, for a stream to end so that its connection is reused
 KEY_VARIABLES = {"api.anthropic.com": "ANTHROPIC_API_KEY", "api.openai.com": "OPENAI_API_KEY"}
 
 
-class Kind(NamedTuple):
-    api: type[Api]
-    sdk: str | None
-    default_url: str
-    models_path: str = "/models"
-    headers: tuple[tuple[str, str], ...] = ()
+if TYPE_CHECKING:
+    from bridge.models.transport import Transports
+
+T = TypeVar("T")
 
 
-KINDS = {
-    "anthropic": Kind(
-        Messages,
-        "anthropic",
-        "https://api.anthropic.com",
-        "/v1/models",
-        (("anthropic-version", "2023-06-01"),),
-    ),
-    "openai": Kind(Responses, "openai", "https://api.openai.com/v1"),
-    "openai_compatible": Kind(Chat, None, "https://api.openai.com/v1"),
-}
+class Once(Generic[T]):
+    """A value that is slow to make: made in a thread, once, whoever asks and whoever gives up."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._task: asyncio.Future[T] | None = None
+
+    @property
+    def asked(self) -> bool:
+        return self._task is not None
+
+    async def get(self) -> T:
+        if self._task is None:
+            self._task = asyncio.ensure_future(asyncio.to_thread(self._make))
+        return await asyncio.shield(self._task)
+
+
+def load_transports() -> "Transports":
+    from bridge.models.transport import Transports  # late, since aiohttp is slow to import
+
+    return Transports()
 
 
 class Calls:
@@ -95,40 +103,36 @@ class Slots:
 
 class Provider:
     def __init__(
-        self, name: str, settings: ProviderSettings, transports: Transports, calls: Calls
+        self, name: str, settings: ProviderSettings, transports: "Once[Transports]", calls: Calls
     ) -> None:
-        self.name, self.settings, self.kind = name, settings, KINDS[settings.type]
-        self.url = urlsplit(settings.base_url or self.kind.default_url)
+        self.name, self.settings = name, settings
+        self.url = urlsplit(settings.base_url or "")
         self.host = self.url.hostname or ""
         self.is_ollama = name == "ollama" or self.url.port == 11434
-        self._transports = transports
-        self._transport: Transport | None = None
-        self._headers = {"content-type": "application/json", **dict(self.kind.headers)}
-        if settings.api_key:
-            self._headers["authorization"] = f"Bearer {settings.api_key}"
-        self._headers |= {header.lower(): value for header, value in settings.headers.items()}
         self.slots = Slots(calls, settings.max_concurrent)
+        self._transports = transports
+        self._connecting: Once[Transport] | None = None
+        self._transport: Transport | None = None
 
-    def address(self, path: str) -> str:
-        base = self.url.path.rstrip("/")
-        if path.startswith("/v1/"):
-            base = base.removesuffix("/v1")  # people write it either way
-        return self.url._replace(path=base + path, fragment="").geturl()
-
-    async def transport(self) -> Transport:
+    async def transport(self, api: Api) -> Transport:
         if self._transport is None:
             if self.host in KEY_VARIABLES and not (self.settings.api_key or self.settings.headers):
                 fix = f"Set {KEY_VARIABLES[self.host]}, or providers.{self.name}.api_key."
                 raise Outage(f"there is no key. {fix}")
-            self._transport = await self._transports.get(self.kind.sdk)
+            root = self.url._replace(path=self.url.path.rstrip("/").removesuffix(api.root))
+            connect = partial(
+                (await self._transports.get()).to, root.geturl(), self.settings, api.sdk
+            )
+            self._connecting = self._connecting or Once(connect)
+            self._transport = await self._connecting.get()
         return self._transport
 
-    async def get(self, address: str) -> Any:
-        """The JSON at an address, or None if it is something else. Raises as `post` does."""
-        transport = await self.transport()
+    async def get(self, api: Api, path: str) -> Any:
+        """The JSON at a path, or None if it is something else. Raises as `post` does."""
+        transport = await self.transport(api)
         seconds = min(PROBE_SECONDS, self.settings.idle_timeout)
         try:
-            async with asyncio.timeout(seconds), transport.send(address, self._headers, None) as r:
+            async with asyncio.timeout(seconds), transport.send(api.root + path, None) as r:
                 await _check_status(r)
                 return decode(await _read(r.chunks, MAX_RESPONSE_BYTES))
         except (TimeoutError, Unreachable) as error:
@@ -137,16 +141,16 @@ class Provider:
             return None
 
     async def post(
-        self, address: str, body: bytes, reader: Reader, say: Callable[[str], None]
+        self, api: Api, body: bytes, reader: Reader, say: Callable[[str], None]
     ) -> Answer:
         """Raises `Refused` for the provider's own errors, and `ModelError` for the rest."""
-        transport = await self.transport()
+        transport = await self.transport(api)
         idle, loop = self.settings.idle_timeout, asyncio.get_running_loop()
         incoming = _Incoming(reader, say)
         try:
             async with (
                 asyncio.timeout(idle) as silence,
-                transport.send(address, self._headers, body) as response,
+                transport.send(api.root + api.path, body) as response,
             ):
                 await _check_status(response)
                 async for chunk in response.chunks:
@@ -170,7 +174,7 @@ class Provider:
         )
 
 
-async def _check_status(response: Response) -> None:
+async def _check_status(response: Received) -> None:
     if response.status >= 300:
         data = await _read(response.chunks, MAX_ERROR_BYTES)
         raise Refused.from_response(response.status, response.headers, data)

@@ -1,11 +1,12 @@
 """OpenAI's Responses API, with nothing stored on its side."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
+from bridge.config import ModelSettings
+from bridge.core.dependency import Health
 from bridge.core.messages import Json, Message, Opaque, Part, ToolCall
 from bridge.core.model import Finish, ModelInfo
-from bridge.core.run import Run
 from bridge.models.api import (
     ANSWER_TOOL,
     Answer,
@@ -18,6 +19,8 @@ from bridge.models.api import (
 from bridge.models.codec import encode
 from bridge.models.conversation import beside_results, data_url, result_text
 from bridge.models.failures import Refused
+from bridge.models.http import HttpModel
+from bridge.models.provider import Provider
 from bridge.schema.portable import portable
 
 MIN_OUTPUT_TOKENS = 16  # a lower limit is a 400
@@ -27,8 +30,14 @@ LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 PART_FIELDS = ("content", "call_id", "name", "arguments")  # what a text or a call holds itself
 
 
+def build(settings: ModelSettings, provider: Provider, health: Health) -> HttpModel:
+    return HttpModel(Responses, settings, provider, health)
+
+
 class Responses:
-    path = "/responses"
+    sdk: ClassVar[str | None] = "openai"
+    root: ClassVar[str] = ""
+    path: ClassVar[str] = "/responses"
 
     def __init__(self, info: ModelInfo, host: str) -> None:
         self._maker = info.name
@@ -39,7 +48,7 @@ class Responses:
         function = {"name": name, "description": description, "parameters": schema}
         return {"type": "function", **function, "strict": False}
 
-    async def body(self, prompt: Prompt, run: Run) -> Json:
+    def body(self, prompt: Prompt) -> Json:
         items: list[Json] = []
         for message in prompt.messages:
             role, parts = message

@@ -2,15 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 from bridge.core.messages import Json
 
 MAX_DEPTH = 32  # anything deeper is offered as "any value"
 MAX_REPEATS = 1000  # llama.cpp unrolls a bound into its grammar, and gives up on a large one
 BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
-NAMED = ("properties", "patternProperties", "$defs", "definitions")
+
+NAMED = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 LISTED = ("allOf", "anyOf", "oneOf", "prefixItems")
+SINGLE = ("items", "contains", "not", "if", "then", "else", "propertyNames")
+FLAGS_IN_OLD_DRAFTS = ("required", "exclusiveMinimum", "exclusiveMaximum")
+
 # What llama.cpp cannot compile: anchors missing or inside, (?...), class escapes, lazy repeats.
 AWKWARD_PATTERN = re.compile(
     r"^(?!\^)|(?<!\$)\Z|[^[]\^|\$.|\(\?|\\[^.()|*+?{}[\]]|[*+?}]\?|\d{4},?}", re.DOTALL
@@ -21,36 +27,52 @@ def portable(schema: Json) -> Json:
     """A copy of an object's schema, with what servers choke on moved into descriptions."""
     if "properties" not in schema:  # OpenAI wants the key, and llama.cpp takes it to forbid others
         schema = {"properties": {}, "additionalProperties": True, **schema}
-    soft = _soften({**schema, "type": "object"}, 0)
-    for inner in subschemas(soft):
-        if "$ref" in inner and _resolve(str(inner["$ref"]), soft) is None:
+    loose: Json = loosened({**schema, "type": "object"})
+    for inner in subschemas(loose):
+        if "$ref" in inner and resolve_ref(inner["$ref"], loose) is None:
             del inner["$ref"]  # servers follow only paths
-    return soft
+    return loose
 
 
-def _soften(schema: Any, depth: int) -> Json:
-    if not isinstance(schema, dict) or depth > MAX_DEPTH:
+def loosened(schema: Any, depth: int = 0, *, patterns: bool = True) -> Any:
+    """With `patterns`, it keeps those that every server compiles. What is no schema stays."""
+    if isinstance(schema, bool) or depth > MAX_DEPTH:
         return {}
-    soft: Json = {}
+    inner = partial(loosened, depth=depth + 1, patterns=patterns)
+    if not isinstance(schema, dict):
+        return list(map(inner, schema)) if isinstance(schema, list) else schema
+    loose: Json = {}
     notes = []
     for key, value in schema.items():
-        if key in NAMED:
-            soft[key] = {
-                name: _soften(inner, depth + 1) for name, inner in as_object(value).items()
-            }
-        elif key in LISTED:
-            soft[key] = [_soften(inner, depth + 1) for inner in as_list(value)]
-        elif key == "items" or (key == "additionalProperties" and isinstance(value, dict)):
-            soft[key] = _soften(value, depth + 1)
-        elif _awkward(key, value):
+        if _dropped(key, value):
+            continue
+        if key in NAMED and isinstance(value, dict):
+            loose[key] = {name: inner(each) for name, each in value.items()}
+        elif key in LISTED and isinstance(value, list):
+            loose[key] = list(map(inner, value))
+        elif key in SINGLE or (key == "additionalProperties" and isinstance(value, dict)):
+            loose[key] = inner(value)
+        elif _awkward(key, value) or (key == "pattern" and not patterns):
             notes.append(f"({key}: {value})")
-        elif key != "required" or isinstance(value, list):
-            soft[key] = value
-    if soft.get("type") == "array" and "prefixItems" not in soft:
-        soft.setdefault("items", {})  # OpenAI: "array schema missing items"
+        else:
+            loose[key] = value
+    if isinstance(loose.get("items"), list):
+        loose["prefixItems"] = loose.pop("items")
+    if loose.get("type") == "array":
+        loose.setdefault("items", {})  # OpenAI: "array schema missing items"
     if notes:
-        soft["description"] = " ".join([str(soft.get("description", "")), *notes]).strip()
-    return soft
+        loose["description"] = " ".join([str(loose.get("description", "")), *notes]).strip()
+    return loose
+
+
+def _dropped(key: str, value: Any) -> bool:
+    if isinstance(value, int) and abs(value) >= 2**63:
+        return True  # as JavaScript rounds the bounds of an int64, which few JSON libraries take
+    return (
+        key == "$schema"
+        or (key in FLAGS_IN_OLD_DRAFTS and isinstance(value, bool))
+        or (key in ("required", "properties", "description") and value is None)
+    )
 
 
 def _awkward(key: str, value: Any) -> bool:
@@ -61,9 +83,9 @@ def _awkward(key: str, value: Any) -> bool:
     return key in BOUNDS and isinstance(value, int | float) and value > MAX_REPEATS
 
 
-def _resolve(reference: str, root: Json) -> Any:
+def resolve_ref(reference: Any, root: Any) -> Any:
     """What a local `$ref` points at, or None."""
-    start, *steps = reference.split("/")
+    start, *steps = unquote(str(reference)).split("/")
     target: Any = root if start == "#" else None
     for step in steps:
         if isinstance(target, list):
@@ -78,7 +100,7 @@ def subschemas(schema: Any) -> Iterator[Json]:
         yield schema
         named = (inner for key in NAMED for inner in as_object(schema.get(key)).values())
         listed = (inner for key in LISTED for inner in as_list(schema.get(key)))
-        for inner in (*named, *listed, schema.get("items")):
+        for inner in (*named, *listed, *map(schema.get, (*SINGLE, "additionalProperties"))):
             yield from subschemas(inner)
 
 

@@ -4,9 +4,10 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager, suppress
 
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
-from starlette.routing import Match, Route
+from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bridge.api import console, discovery, openai, persona, probes, rest
@@ -37,11 +38,11 @@ def routes(service: Service, mcp: McpEndpoint) -> list[Route]:
 async def open_app(service: Service) -> AsyncIterator[ASGIApp]:
     mcp = McpEndpoint(service)
     async with mcp.lifespan():
-        yield Guard(Router(routes(service, mcp)), service, explain)
+        yield Guard(Routes(routes(service, mcp)), service, explain)
 
 
 def ops_app(service: Service) -> ASGIApp:
-    return Router([*probes.probe_routes(service), *probes.detail_routes(service)])
+    return Routes([*probes.probe_routes(service), *probes.detail_routes(service)])
 
 
 def explain(path: str, error: BridgeError) -> Response:
@@ -51,14 +52,15 @@ def explain(path: str, error: BridgeError) -> Response:
     return persona.failure(error) if path == persona.PATH else error_response(error)
 
 
-class Router:
-    """Like Starlette's, but it never redirects, and its errors have the bridge's shape."""
+class Routes:
+    """Starlette's router, but it never redirects, and its errors have the bridge's shape."""
 
     def __init__(self, routes: Sequence[Route]) -> None:
-        self._routes = routes
+        self._router = Router(routes, redirect_slashes=False, default=_not_found)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"] = scope["path"].rstrip("/") or "/"
+        scope["app"] = self  # with one, the router raises its 405 and does not send it
         begun = False
 
         def sending(message: Message) -> Awaitable[None]:
@@ -68,28 +70,26 @@ class Router:
 
         try:
             with suppress(ClientDisconnect):
-                await self._dispatch(scope, receive, sending)
+                await self._router(scope, receive, sending)
         except Exception as error:
             if begun:  # uvicorn then cuts the connection, so half a response never looks whole
                 raise
-            await explain(path, bare(_typed(error)))(scope, receive, send)
+            wrong_method = isinstance(error, HTTPException) and error.status_code == 405
+            response = (
+                _wrong_method(scope["route"]) if wrong_method else explain(path, _typed(error))
+            )
+            await response(scope, receive, send)
 
-    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
-        for route in self._routes:
-            match, found = route.matches(scope)
-            if match is Match.PARTIAL:
-                return await _wrong_method(route)(scope, receive, send)
-            if match is Match.FULL:
-                scope.update(found)
-                return await route.app(scope, receive, send)
-        path = clip(scope["path"], 100)
-        offer = "MCP is served at /mcp, and Chat Completions at /v1/chat/completions"
-        raise BridgeError("not_found", f"there is nothing at {path!r}. {offer}")
+
+async def _not_found(scope: Scope, receive: Receive, send: Send) -> None:
+    path = clip(scope["path"], 100)
+    offer = "MCP is served at /mcp, and Chat Completions at /v1/chat/completions"
+    raise BridgeError("not_found", f"there is nothing at {path!r}. {offer}")
 
 
 def _typed(error: Exception) -> BridgeError:
     if isinstance(error, BridgeError):
-        return error
+        return bare(error)
     log.error("a request hit a bug", exc_info=error)
     return BridgeError("internal", "the bridge failed unexpectedly. Its log has the cause")
 

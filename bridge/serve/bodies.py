@@ -10,10 +10,10 @@ from typing import Any
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Send
 
+from bridge.compat.uvicorn import MIN_BYTES_PER_SECOND
 from bridge.config import ServerSettings
 from bridge.core.errors import BridgeError
 
-MIN_BYTES_PER_SECOND = 1024
 MAX_VALUES = 1_000_000
 # Once parsed, a two-byte JSON value takes about this much, so it is charged as such.
 BYTES_PER_VALUE = 64
@@ -26,9 +26,6 @@ MAX_OTHER_REQUESTS = 2048  # beyond the turns: polls, subscriptions, and bodies 
 ROUND_SECONDS = 0.002
 BYTES_PER_ROUND = 2**21
 BYTES_PER_REQUEST = 2**17  # the smallest request is as much work as this many bytes
-
-
-ADMITTED = "bridge.admitted"  # in the scope of a request that is counted here
 
 
 class Buffer:

@@ -9,10 +9,11 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bridge.api import discovery
-from bridge.api.http import CALLER, HOLD, ROOM
+from bridge.api.http import CALLER, ROOM
+from bridge.compat.uvicorn import ADMITTED
 from bridge.core.errors import BridgeError, bare
 from bridge.serve.access import ANONYMOUS, Access
-from bridge.serve.bodies import ADMITTED, Buffer
+from bridge.serve.bodies import Buffer
 from bridge.service import Service
 
 # Load balancers and Prometheus send any Host and no credentials.
@@ -61,7 +62,7 @@ class Guard:
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         access, headers = self._access, Request(scope).headers
         with self._buffer.body(receive, send, access.settings.server) as body:
-            scope[HOLD], scope[ROOM] = body.hold, body
+            scope[ROOM] = body
             try:
                 if self._is_public(scope):
                     scope[CALLER] = ANONYMOUS

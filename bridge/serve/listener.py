@@ -3,21 +3,17 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
-import uvicorn
 from starlette.types import ASGIApp
 
+from bridge.compat.fastmcp import let_streams_outlive_sigterm
+from bridge.compat.uvicorn import HttpServer
 from bridge.serve.app import open_app, ops_app
-from bridge.serve.connection import Crowd, HttpConnection
 from bridge.serve.sockets import Sockets
 from bridge.service import Service
-
-# Longer than a proxy's idle time-out, so that the proxy never reuses a connection as it closes.
-KEEP_ALIVE_SECONDS = 75
-LAST_WORDS_SECONDS = 2.0  # for aborted turns to tell their callers
 
 ACCEPTS_PER_ROUND = 256
 ACCEPT_REST_SECONDS = 1.0  # when the process has run out of descriptors
@@ -26,59 +22,23 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def serving(service: Service, sockets: Sockets) -> AsyncIterator["Listener"]:
-    """Leaving it ends the turns and the connections that are left; `Listener.drain` spares them."""
+async def serving(service: Service, sockets: Sockets) -> AsyncIterator[HttpServer]:
+    """Leaving it ends the turns and the connections that are left; its `drain` spares them."""
+
+    def listen(app: ASGIApp, bound: socket.socket) -> HttpServer:
+        return HttpServer(
+            app, lambda: service.settings.server.read_timeout, partial(Acceptor, bound)
+        )
+
+    let_streams_outlive_sigterm()
     async with AsyncExitStack() as stack:
         if sockets.ops:
-            stack.push_async_callback(Listener(ops_app(service), sockets.ops, service).close)
+            stack.push_async_callback(listen(ops_app(service), sockets.ops).close)
         app = await stack.enter_async_context(open_app(service))
-        listener = Listener(app, sockets.main, service)
+        listener = listen(app, sockets.main)
         stack.push_async_callback(listener.close)
         stack.callback(service.abort)
         yield listener
-
-
-class Listener(uvicorn.Server):
-    def __init__(self, app: ASGIApp, bound: socket.socket, service: Service) -> None:
-        connection = partial(HttpConnection, lambda: service.settings.server.read_timeout, Crowd())
-        config = uvicorn.Config(
-            app,
-            http=connection,  # type: ignore[arg-type]
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        )
-        super().__init__(config)
-        self._acceptor = Acceptor(
-            bound, partial(connection, config=config, server_state=self.server_state, app_state={})
-        )
-        self._running = asyncio.create_task(self.serve([]))
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self.servers.append(self._acceptor)  # type: ignore[arg-type]  # so that shutdown closes it
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # signals belong to the process, which drains in its own way
-
-    async def drain(self, delay: float) -> None:
-        """Accept for `delay` more seconds, keeping no connection alive; then await the requests."""
-        self.config.timeout_lame_duck = delay  # type: ignore[assignment]
-        self.should_exit = True
-        await asyncio.shield(self._running)
-
-    async def close(self) -> None:
-        self.should_exit = True
-        await asyncio.wait([self._running], timeout=LAST_WORDS_SECONDS)
-        self.force_exit = True
-        for connection in list(self.server_state.connections):
-            connection.transport.abort()
-        await self._running
 
 
 class Acceptor:

@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 from bridge.api.mcp import BridgeServer
 from bridge.catalog import Catalog
 from bridge.catalog.source import Source
+from bridge.compat.uvicorn import HttpServer
 from bridge.config import Settings
-from bridge.serve.listener import Listener, serving
+from bridge.serve.listener import serving
 from bridge.serve.reload import Reloader, Team
 from bridge.serve.sockets import Sockets
 from bridge.service import Service
@@ -61,7 +62,7 @@ async def serve_http(
     """SIGTERM drains. SIGINT stops at once, during a drain too."""
     terminated, interrupted = _signalled("SIGTERM"), _signalled("SIGINT")
 
-    async def drain(listener: Listener) -> None:
+    async def drain(listener: HttpServer) -> None:
         async with _reloading(source, service, check, team):
             await terminated.wait()
         await _drain(service, listener)
@@ -82,7 +83,7 @@ async def serve_stdio(source: Source, catalog: Catalog) -> None:
         os._exit(0)  # all is closed, but for a thread that reads stdin and cannot be cancelled
 
 
-async def _drain(service: Service, listener: Listener) -> None:
+async def _drain(service: Service, listener: HttpServer) -> None:
     server = service.settings.server
     log.info("draining: taking requests for %g s more, then finishing turns", server.drain_delay)
     service.draining = True

@@ -8,6 +8,7 @@ from typing import Any
 import aiohttp
 import jwt
 
+from bridge import net
 from bridge.config import JwtSettings
 from bridge.core.errors import BridgeError
 from bridge.core.run import Caller
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class TokenVerifier:
+    """Keeps the keys itself: PyJWT's `PyJWKClient` blocks, and fetches for every unknown id."""
+
     def __init__(self, settings: JwtSettings) -> None:
         self.settings = settings
         self._keys: list[jwt.PyJWK] = []
@@ -74,11 +77,11 @@ class TokenVerifier:
 
     async def _refresh(self) -> None:
         """While the provider is down, the keys that it last published stay good."""
-        limit = aiohttp.ClientTimeout(FETCH_SECONDS)
+        url, limit = self.settings.jwks_uri, aiohttp.ClientTimeout(FETCH_SECONDS)
         try:
             async with (
-                aiohttp.ClientSession(timeout=limit, trust_env=True) as session,
-                session.get(self.settings.jwks_uri, raise_for_status=True) as response,
+                net.session(timeout=limit) as session,
+                session.get(url, proxy=net.proxy(url), raise_for_status=True) as response,
             ):
                 published = jwt.PyJWKSet.from_dict(await response.json(content_type=None))
         except Exception as error:

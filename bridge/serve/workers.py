@@ -19,13 +19,13 @@ from typing import NamedTuple
 
 from bridge.catalog import Catalog
 from bridge.catalog.source import Source, release_process
+from bridge.compat.prometheus import use_series_files
 from bridge.config import ConfigError, Settings
 from bridge.config.loader import hide_secrets
 from bridge.serve import process
 from bridge.serve.reload import Fingerprint, Team, fingerprint_of
 from bridge.serve.sockets import Sockets
 from bridge.telemetry import configure_logging, forget_worker
-from bridge.telemetry.series_file import use_series_files
 from bridge.tools import Code
 from bridge.tools.loading import Files
 

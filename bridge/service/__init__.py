@@ -1,30 +1,39 @@
-"""The one way in. APIs translate a request, call the service, and translate its result."""
+"""The one way in. An API makes a `Request`, submits it, and translates the `Result`."""
 
 import asyncio
-import difflib
+import logging
+import secrets
+import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
-from bridge.catalog import Catalog, Entry
+from bridge.agents import Entry
+from bridge.catalog import Catalog, InUse
 from bridge.config import Settings
-from bridge.core.errors import BridgeError
-from bridge.core.messages import Json
-from bridge.core.run import Caller
-from bridge.core.text import clip
-from bridge.core.turn import Result
-from bridge.inputs import read_arguments
+from bridge.core.errors import BridgeError, bare
+from bridge.core.events import TurnFailed, TurnFinished, TurnStarted
+from bridge.core.result import Result
+from bridge.core.run import Run
+from bridge.core.text import answering
+from bridge.core.turn import Reply
+from bridge.inputs import Arguments, read_flag, read_token, refuse_others
 from bridge.service.admission import Admission
-from bridge.service.approvals import Approvals
-from bridge.service.long.turns import LongTurns
-from bridge.service.paused import Carried
-from bridge.service.requests import Call
-from bridge.service.store.redis import needs_shared_store, open_redis
-from bridge.service.turns import Read, Turns
+from bridge.service.approvals import APPROVAL_SECONDS, Approvals
+from bridge.service.deadlines import Deadlines
+from bridge.service.paused import PausedTurn
+from bridge.service.pending import MAX_HANDLE_CHARS, Pending
+from bridge.service.records import Records
+from bridge.service.requests import Generate, Origin, Request, SendMessage
+from bridge.service.results import ForCaller, paused_result, result_of
+from bridge.service.store import needs_shared_store, open_redis
 from bridge.telemetry import Telemetry
 
-__all__ = ["Call", "Service", "needs_shared_store"]
+__all__ = ["Generate", "Origin", "Request", "SendMessage", "Service", "needs_shared_store"]
+
+STDIO_MAX_WAIT = 50.0  # desktop clients give up on a tool after 60 s
+
+log = logging.getLogger(__name__)
 
 
 class Service:
@@ -34,16 +43,107 @@ class Service:
         self.catalog = catalog
         self.stdio = stdio
         self.draining = False
-        self._redis = open_redis(catalog.settings)
         self.telemetry = Telemetry(catalog.settings)
-        self._admission = Admission(catalog.settings.server, self.telemetry.metrics, self._redis)
-        self._approvals = approvals = Approvals(self._redis)
-        self._turns = Turns(self._admission, approvals, self.telemetry)
-        self.long = LongTurns(
-            self._turns, approvals, self._redis, lambda: self.catalog, self.agent, stdio=stdio
-        )
+        self._redis = redis = open_redis(catalog.settings)
+        self._admission = Admission(catalog.settings.server, self.telemetry.metrics, redis)
+        self.approvals = Approvals(redis, lambda: self.catalog)
+        records = Records(redis, lambda: self.catalog.sealer)
+        self.pending = Pending(self._converse, records, self.approvals)
+        self._deadlines = Deadlines()
+        self._running = InUse()
         self._retiring: set[asyncio.Task[None]] = set()
         self._warm = False
+
+    async def submit(self, request: Request, origin: Origin) -> Result:
+        """`run`, for as long as this origin can wait. After that, the result is a pending one."""
+        wait = self.max_wait
+        # Without either, this may be one of many replicas, and a poll could reach any of them.
+        if origin.can_wait and (wait is not None or (origin.as_task and self._redis)):
+            return await self.pending.run(request, origin, wait)
+        return await self._converse(request, origin)
+
+    async def _converse(self, request: Request, origin: Origin) -> Result:
+        """`run`, and again after each approval that the origin can ask for by itself."""
+        result = await self.run(request, origin)
+        while result.calls and origin.ask:
+            approve = None
+            with suppress(TimeoutError):
+                async with self._deadlines.after(APPROVAL_SECONDS):
+                    approve = await origin.ask(result.calls)
+            if approve is None:
+                break
+            result = await self.run(await self.approvals.answer(result, approve, origin), origin)
+        return result
+
+    async def run(self, request: Request, origin: Origin) -> Result:
+        """One turn: authorise, admit, read, run, dispose. Raises only `BridgeError`."""
+        catalog = self.catalog
+        entry = request.authorise(catalog, origin)
+        run = self._new_run(catalog, entry, origin)
+
+        # A frame of its own, which an error's traceback does not keep: it holds the conversation.
+        async def take() -> Result:
+            async with self._deadlines.of_turn(run):
+                await self._admission.enter(entry, origin)
+                try:
+                    arguments = await request.read(catalog, origin)
+                    with answering(lambda: (arguments.as_sent(), arguments.warnings)):
+                        _begin(run, arguments, origin)
+                        reply = await entry.agent.respond(arguments.turn, run)
+                finally:
+                    self._admission.leave(entry, origin.caller)
+            if isinstance(reply, Reply):
+                return result_of(reply, entry, arguments, run)
+            paused = PausedTurn.of(reply, entry.settings.type, arguments, run)
+            return paused_result(reply, run, await self.approvals.issue(paused, origin.caller))
+
+        with self._running, catalog.in_use:
+            try:
+                result = await take()
+            except (Exception, asyncio.CancelledError) as cause:
+                raise _failed(run, cause) from None
+            else:
+                run.emit(TurnFinished(result, time.monotonic() - run.started))
+                return result
+            finally:
+                await run.dispose()
+
+    def _new_run(self, catalog: Catalog, entry: Entry, origin: Origin) -> Run:
+        listeners = self.telemetry.listeners
+        if origin.listener:
+            listeners = (*listeners, ForCaller(origin.listener, catalog))
+        return Run(
+            entry.name,
+            secrets.token_hex(16),
+            caller=origin.caller,
+            limits=entry.limits,
+            listeners=listeners,
+            streams=origin.streams,
+            can_pause=origin.can_pause,
+            subagent_approvals=entry.settings.subagent_approvals,
+            traceparent=origin.traceparent,
+        )
+
+    async def get_reply(self, arguments: Mapping[str, Any], origin: Origin) -> Result:
+        """Wait for a pending turn, or cancel it."""
+        refuse_others(arguments, "handle", "cancel")
+        handle = read_token(arguments, "handle", "a pending result")[:MAX_HANDLE_CHARS]
+        if read_flag(arguments.get("cancel"), "cancel"):
+            return (await self.pending.cancel(handle, origin)).result
+        return (await self.pending.look(handle, origin, self.max_wait or 0)).result
+
+    @property
+    def settings(self) -> Settings:
+        return self.catalog.settings
+
+    @property
+    def max_wait(self) -> float | None:
+        return self.settings.server.max_wait or (STDIO_MAX_WAIT if self.stdio else None)
+
+    @property
+    def ready(self) -> bool:
+        self._warm = self._warm or not self.catalog.loading
+        return self._warm and not self.draining
 
     async def __aenter__(self) -> "Service":
         self.catalog.start()
@@ -52,20 +152,11 @@ class Service:
     async def __aexit__(self, *exception: object) -> None:
         self.abort()
         await self.settle()
-        await self._approvals.close()
+        await self.approvals.close()
         if self._redis:
             await self._redis.close()
         await asyncio.gather(self.catalog.close(), *self._retiring)
         await asyncio.to_thread(self.telemetry.close)
-
-    @property
-    def settings(self) -> Settings:
-        return self.catalog.settings
-
-    @property
-    def ready(self) -> bool:
-        self._warm = self._warm or not self.catalog.loading
-        return self._warm and not self.draining
 
     def swap(self, catalog: Catalog) -> None:
         """Serve `catalog` from now on. Running turns keep the old one, which closes after them."""
@@ -78,51 +169,46 @@ class Service:
         closing.add_done_callback(self._retiring.discard)
 
     def abort(self) -> None:
-        """End every turn with an error, detached ones too."""
-        self._turns.abort()
-        self.long.detached.abort()
+        """End every turn with an error, pending ones too."""
+        self._deadlines.abort()
+        self.pending.abort()
 
     async def settle(self) -> None:
-        """Return once no turn runs, and the results of detached ones are stored."""
-        detached, idle = self.long.detached.tasks, self._turns.idle
-        while detached or not idle.is_set():
-            await (asyncio.wait(detached) if detached else idle.wait())
+        """Return once no turn runs, and the results of pending ones are stored."""
+        pending, idle = self.pending.tasks, self._running.idle
+        while pending or not idle.is_set():
+            await (asyncio.wait(pending) if pending else idle.wait())
 
-    def agents(self, caller: Caller) -> list[Entry]:
-        return [entry for name, entry in self.catalog.exposed.items() if caller.may_use(name)]
 
-    def agent(self, name: str, caller: Caller) -> Entry:
-        """An agent that the caller may not use looks exactly like one that does not exist."""
-        entry = self.catalog.exposed.get(name)
-        if entry and caller.may_use(name):
-            return entry
-        name, names = clip(name, 80), [each.name for each in self.agents(caller)]
-        choices = ", ".join(difflib.get_close_matches(name, names, n=10, cutoff=0)) or "none"
-        raise BridgeError("not_found", f"there is no agent {name!r}. Agents: {choices}")
+def _begin(run: Run, arguments: Arguments, origin: Origin) -> None:
+    resume = arguments.turn.resume
+    run.begun = True
+    run.turn_id = arguments.turn_id or run.turn_id
+    run.conversation_id = arguments.conversation_id
+    if resume:
+        run.usage = resume.pause.usage
+    if origin.on_begun:
+        origin.on_begun()
+    run.emit(TurnStarted(None if resume else arguments.as_sent))
+    for warning in arguments.warnings:
+        run.warn(warning)
 
-    def health(self, caller: Caller, agent: str | None = None) -> Json:
-        entries = [self.agent(agent, caller)] if agent else self.agents(caller)
-        agents = {entry.name: entry.health() for entry in entries}
-        unwell = [name for name, health in agents.items() if health["status"] != "ok"]
-        all_down = all(health["status"] == "error" for health in agents.values())
-        return {
-            "status": "ok" if not unwell else "error" if all_down else "degraded",
-            "timestamp": datetime.now(UTC).isoformat(timespec="seconds"),
-            "message": f"Not healthy: {', '.join(unwell)}" if unwell else "All agents are healthy",
-            "agents": agents,
-        }
 
-    async def send_message(self, agent: str, arguments: Mapping[str, Any], call: Call) -> Result:
-        roots = self.settings.server.image_roots if self.stdio else ()
-        read = partial(read_arguments, arguments, image_roots=roots)
-        carried = Carried(arguments.get("response_schema"))
+def _failed(run: Run, cause: BaseException) -> BaseException:
+    """Tell the listeners, and give what the caller is to get."""
+    error = None if isinstance(cause, asyncio.CancelledError) else _typed(cause, run)
+    if error:
+        error.turn_id = run.turn_id
+    if not run.begun:
+        run.emit(TurnStarted())  # listeners rely on a start before every end
+    run.emit(TurnFailed(error, time.monotonic() - run.started))
+    return bare(error or cause)
 
-        async def work(call: Call) -> Result:
-            entry = self.agent(agent, call.caller)
-            return await self._turns.run(self.catalog, entry, read, call, carried)
 
-        return await self.long.run(agent, work, call)
-
-    async def run(self, entry: Entry, read: Read, call: Call) -> Result:
-        """One turn of `entry`, which is from the current catalog, or built on it just now."""
-        return await self._turns.run(self.catalog, entry, read, call, Carried())
+def _typed(cause: BaseException, run: Run) -> BridgeError:
+    if isinstance(cause, BridgeError):
+        return cause
+    log.error("turn %s hit a bug", run.turn_id, exc_info=cause)
+    return BridgeError(
+        "internal", f"the bridge failed unexpectedly. Look for turn {run.turn_id} in its log"
+    )

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter, deque
-from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
 from typing import TYPE_CHECKING
@@ -14,6 +12,7 @@ from bridge.catalog import Entry
 from bridge.config import ServerSettings
 from bridge.core.errors import BridgeError, Code
 from bridge.core.run import Caller
+from bridge.service.requests import Origin
 from bridge.service.store.redis import RedisStore
 from bridge.telemetry import Metrics
 
@@ -21,9 +20,6 @@ if TYPE_CHECKING:
     from bridge.service.rates import Rates
 
 RETRY_AFTER = 1.0
-
-# Called once the turn in this task has a slot or a place in the queue, and cannot be turned away.
-on_accepted: ContextVar[Callable[[], None]] = ContextVar("on_accepted")
 
 
 @dataclass(slots=True, eq=False)
@@ -55,8 +51,9 @@ class Admission:
         self._settings = settings
         self._admit_waiters()
 
-    async def enter(self, entry: Entry, caller: Caller) -> None:
+    async def enter(self, entry: Entry, origin: Origin) -> None:
         """Take a slot, waiting for one if the queue has room. Give it back with `leave`."""
+        caller = origin.caller
         if caller.rate:
             await self._check_rate(caller.id, caller.rate)
         if caller.max_concurrent and self._by_caller[caller.id] >= caller.max_concurrent:
@@ -66,8 +63,8 @@ class Admission:
         if not has_room and self._waiting >= self._settings.max_queue:
             raise self._refusal("overloaded", "all slots and the queue are full. Try again shortly")
         self._by_caller[caller.id] += 1
-        if accepted := on_accepted.get(None):
-            accepted()
+        if origin.on_accepted:
+            origin.on_accepted()
         if has_room:
             self._take(entry)
         else:

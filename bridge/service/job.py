@@ -5,31 +5,29 @@ import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
-from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
 from bridge.core.errors import BridgeError
 from bridge.core.events import Event, StepStarted, ToolFinished, ToolStarted, TurnFinished
-from bridge.core.result import Usage
+from bridge.core.messages import Json
+from bridge.core.result import Result
 from bridge.core.run import Listener, Run
-from bridge.core.turn import Result
-from bridge.service.admission import on_accepted
 from bridge.service.records import Record
-from bridge.service.requests import Call
+from bridge.service.requests import Origin, Request
 
 MAX_RECENT_TOOLS = 10
 CANCELLED = "[Stopped (cancelled): the turn was ended on request. What its tools did still stands.]"
 
-Work = Callable[[Call], Coroutine[Any, Any, Result]]
+Converse = Callable[[Request, Origin], Coroutine[Any, Any, Result]]
 
 
 class Job:
     """Listens to its turn, to tell how far it has got, and passes events on to whoever waits."""
 
-    def __init__(self, agent: str, work: Work, call: Call) -> None:
-        self.agent = agent
-        self.caller = call.caller
+    def __init__(self, converse: Converse, request: Request, origin: Origin) -> None:
+        self.agent = request.agent
+        self.caller = origin.caller
         self.created = time.time()
         self.stored = asyncio.Event()  # it has ended, and its record has been offered to Redis
         self._listeners: list[Listener] = []
@@ -37,11 +35,19 @@ class Job:
         self._steps = 0
         self._doing = "waiting for a free slot"
         self._recent: deque[str] = deque(maxlen=MAX_RECENT_TOOLS)
-        self.judged = asyncio.Event()  # admission has accepted it, or it has ended
-        context = copy_context()
-        context.run(on_accepted.set, self.judged.set)
-        self.task = asyncio.create_task(work(replace(call, listener=self)), context=context)
-        self.task.add_done_callback(lambda _: self.judged.set())
+        self.accepted, self.begun = asyncio.Event(), asyncio.Event()
+        origin = replace(
+            origin, listener=self, on_accepted=self.accepted.set, on_begun=self.begun.set
+        )
+        self.task = asyncio.create_task(converse(request, origin))
+
+    async def reaches(self, stage: asyncio.Event) -> None:
+        """Wait for `accepted` or `begun`. Raises the turn's error if it fails before that."""
+        waiting = asyncio.create_task(stage.wait())
+        self.task.add_done_callback(lambda _: waiting.cancel())
+        await asyncio.wait([waiting])
+        if not stage.is_set():
+            self.task.result()
 
     def __call__(self, run: Run, event: Event) -> None:
         if run.parent is None:
@@ -82,8 +88,6 @@ class Job:
             return error
 
     def _pending(self, handle: str) -> Result:
-        run = self._run
-        usage = run.usage if run else Usage()
         progress = f"After {time.time() - self.created:.0f} s: {self._doing}."
         if self._recent:
             progress += f" Latest tool calls: {', '.join(self._recent)}."
@@ -92,24 +96,13 @@ class Job:
             f'{progress} Call get_reply with {{"handle": "{handle}"}} to wait for the answer. '
             "Do not send the message again: that would start the work a second time.]"
         )
-        fields = {
-            "turn_id": run.turn_id if run else None,
-            "conversation_id": run.conversation_id if run else None,
-            "model": None,
-            "stop_reason": "pending",
-            "steps": self._steps,
-            "usage": usage._asdict(),
-            "warnings": list(run.warnings) if run else [],
-            "messages": [],
-            "handle": handle,
-            "progress": progress,
-        }
-        return Result(text, None, "pending", usage, fields)
+        result = Result(text, "pending", steps=self._steps, handle=handle, progress=progress)
+        if run := self._run:
+            result.turn_id, result.conversation_id = run.turn_id, run.conversation_id
+            result.usage, result.warnings = run.usage, list(run.warnings)
+        return result
 
 
 def cancelled(unfinished: Result) -> Result:
-    dropped = ("progress", "calls", "resume_token")
-    fields = {name: value for name, value in unfinished.fields.items() if name not in dropped}
-    return Result(
-        CANCELLED, None, "cancelled", unfinished.usage, {**fields, "stop_reason": "cancelled"}
-    )
+    dropped: Json = {"progress": None, "calls": None, "resume_token": None}
+    return replace(unfinished, text=CANCELLED, stop_reason="cancelled", **dropped)

@@ -1,54 +1,50 @@
-"""A turn that waits for an approval, as the JSON that travels in its token."""
+"""A turn that waits for an approval, as the JSON that travels in its token.
+
+Replicas of other releases read and write this too, so keys are only ever added.
+"""
 
 import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
 from bridge.core.errors import BridgeError
-from bridge.core.messages import Image, Json, Message, Opaque, Part, ToolCall, ToolResult
+from bridge.core.messages import (
+    Json,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    SystemNote,
+    ToolCall,
+    ToolResult,
+    user,
+)
 from bridge.core.result import Usage
 from bridge.core.run import Run
-from bridge.core.turn import Reply, Resume, Transcript, Turn
+from bridge.core.turn import Pause, Resume, Transcript, Turn
 from bridge.inputs import Arguments, decoded, read_form
-
-_PARTS = {kind.__name__: kind for kind in (Image, ToolCall, Opaque)}
-
-
-class Carried(NamedTuple):
-    """What a turn takes across a pause, beside its `Arguments`."""
-
-    schema: Any = None  # `response_schema` as it was sent, since a `Form` cannot be sealed
-    turn_id: str | None = None
-    usage: Usage = Usage()
 
 
 @dataclass(frozen=True, slots=True)
-class Paused:
+class PausedTurn:
     state: Json
 
     @classmethod
-    def of(cls, reply: Reply, arguments: Arguments, carried: Carried, run: Run) -> "Paused":
-        transcript = reply.transcript
+    def of(cls, pause: Pause, kind: str, arguments: Arguments, run: Run) -> "PausedTurn":
         state = {
-            "agent": run.agent,
+            **_pack_pause(pause),
+            "kind": kind,
             "turn_id": run.turn_id,
             "conversation_id": run.conversation_id,
-            "usage": list(run.usage),
             "warnings": run.warnings,
             # As text, because it may hold what orjson refuses, such as a very large `maximum`.
-            "schema": json.dumps(decoded(carried.schema, "response_schema")),
+            "schema": json.dumps(decoded(arguments.schema, "response_schema")),
             "tier": arguments.turn.tier,
             "transcript": arguments.transcript,
-            "history": _pack(transcript.history),
-            "messages": _pack(transcript.messages),
-            "steps": transcript.steps,
-            "kept_text": transcript.kept_text,
-            "compacted": transcript.compacted,
-            "shown": [call.id for call in reply.calls],
         }
         return cls(state)
 
@@ -57,21 +53,22 @@ class Paused:
         return str(self.state["agent"])
 
     @property
-    def carried(self) -> Carried:
-        return Carried(self.state["schema"], self.state["turn_id"], Usage(*self.state["usage"]))
+    def kind(self) -> str:
+        """The agent's `type`, which alone can read the pause."""
+        return str(self.state.get("kind", "standard"))
 
     @property
     def is_light(self) -> bool:
         return "digest" in self.state
 
-    def light(self) -> "Paused":
+    def light(self) -> "PausedTurn":
         """With only a digest of what the caller sent, for a caller who will send that again."""
         state = self.state
         history = state["history"] if state["compacted"] else []
         rest = {"history": history, "messages": state["messages"][1:], "digest": _digest(state)}
-        return Paused({**state, **rest})
+        return PausedTurn({**state, **rest})
 
-    def refilled(self, turn: Turn) -> "Paused":
+    def refilled(self, turn: Turn) -> "PausedTurn":
         state = {**self.state, "messages": _pack([turn.message]) + self.state["messages"]}
         if not state["compacted"]:
             state["history"] = _pack(turn.history)
@@ -80,21 +77,68 @@ class Paused:
                 "invalid_request",
                 "these arguments are not those of the turn that paused. Repeat the call unchanged",
             )
-        return Paused(state)
+        return PausedTurn(state)
 
     def arguments(self, approve: bool) -> Arguments:
-        state = self.state
-        history, messages = _unpack(state["history"]), _unpack(state["messages"])
-        transcript = Transcript(
-            history, messages, state["steps"], state["kept_text"], state["compacted"]
+        state, pause = self.state, _unpack_pause(self.state)
+        message, history = pause.transcript.messages[0], pause.transcript.history
+        form, resume = read_form(state["schema"]), Resume(pause, approve)
+        return Arguments(
+            Turn(message, history, form, state["tier"], resume=resume),
+            state["conversation_id"],
+            state["transcript"],
+            state["warnings"],
+            state["schema"],
+            state["turn_id"],
         )
-        resume = Resume(transcript, dict.fromkeys(state["shown"], approve))
-        turn = Turn(messages[0], history, read_form(state["schema"]), state["tier"], resume=resume)
-        return Arguments(turn, state["conversation_id"], state["transcript"], state["warnings"])
 
 
 def _digest(state: Json) -> str:
     return hashlib.sha256(orjson.dumps([state["history"], state["messages"][0]])).hexdigest()
+
+
+def _pack_pause(pause: Pause) -> Json:
+    transcript = pause.transcript
+    packed = {
+        "agent": pause.agent,
+        "model": pause.model,
+        "usage": list(pause.usage),
+        "history": _pack(transcript.history),
+        "messages": _pack(transcript.messages),
+        "notes": [index for index, each in enumerate(transcript.messages) if each.is_note],
+        "steps": transcript.steps,
+        "kept_text": transcript.kept_text,
+        "compacted": transcript.compacted,
+        "below": {key: _pack_pause(each) for key, each in pause.below.items()},
+        "state": pause.state,
+    }
+    # Without this key, a replica of format version 1 fails before it spends the token. With it,
+    # that replica would go on as if nothing were below.
+    return packed | ({"shown": [call.id for call in pause.calls]} if pause.calls else {})
+
+
+def _unpack_pause(packed: Json) -> Pause:
+    messages = _unpack(packed["messages"])
+    for index in packed["notes"] if "notes" in packed else _notes_in_version_1(messages):
+        messages[index] = user(SystemNote(messages[index].text))
+    progress = packed["steps"], packed["kept_text"], packed["compacted"]
+    return Pause(
+        packed["agent"],
+        packed.get("model"),
+        Transcript(_unpack(packed["history"]), messages, *progress),
+        Usage(*packed["usage"]),
+        [call for call in messages[-1].calls if call.id in packed.get("shown", ())],
+        {key: _unpack_pause(each) for key, each in packed.get("below", {}).items()},
+        packed.get("state", {}),
+    )
+
+
+def _notes_in_version_1(messages: Sequence[Message]) -> list[int]:
+    return [
+        index
+        for index, each in enumerate(messages[1:], 1)
+        if each.role == "user" and each.text.startswith("[A note from the system, ")
+    ]
 
 
 def _pack(messages: Sequence[Message]) -> list[Any]:
@@ -103,8 +147,15 @@ def _pack(messages: Sequence[Message]) -> list[Any]:
 
 def _pack_part(part: Part) -> Any:
     if isinstance(part, ToolResult):
-        return ["ToolResult", part.call_id, part.text, part.is_error, *map(list, part.images)]
+        media = map(_pack_media, part.media)
+        return ["ToolResult", part.call_id, part.text, part.is_error, *media]
+    if isinstance(part, Media):
+        return ["Image", *_pack_media(part)]  # as format version 1 calls it
     return part if isinstance(part, str) else [type(part).__name__, *part]
+
+
+def _pack_media(media: Media) -> list[str]:
+    return list(media if media.name else media[:2])
 
 
 def _unpack(packed: list[Any]) -> list[Message]:
@@ -116,6 +167,6 @@ def _unpack_part(packed: Any) -> Any:
         return packed
     kind, *fields = packed
     if kind == "ToolResult":
-        call_id, text, is_error, *images = fields
-        return ToolResult(call_id, text, is_error, tuple(Image(*image) for image in images))
-    return _PARTS[kind](*fields)
+        call_id, text, is_error, *media = fields
+        return ToolResult(call_id, text, is_error, tuple(Media(*each) for each in media))
+    return {"Image": Media, "ToolCall": ToolCall, "Opaque": Opaque}[kind](*fields)

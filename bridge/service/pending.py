@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from bridge.core.errors import BridgeError
-from bridge.core.turn import Result
-from bridge.service.job import Job, Work
+from bridge.core.result import Result
+from bridge.service.approvals import Approvals
+from bridge.service.job import Converse, Job, cancelled
 from bridge.service.records import (
     BEAT_SECONDS,
     KEEP_SECONDS,
@@ -17,14 +18,19 @@ from bridge.service.records import (
     Records,
     key_of,
 )
-from bridge.service.requests import Call
+from bridge.service.requests import Origin, Request
 
+MAX_HANDLE_CHARS = 256
 POLL_SECONDS = 0.25  # while a caller waits for another replica's turn
 
 
-class Detached:
-    def __init__(self, records: Records) -> None:
+class Pending:
+    """A wrapper around `converse`, which takes a turn to its end."""
+
+    def __init__(self, converse: Converse, records: Records, approvals: Approvals) -> None:
+        self._converse = converse
         self._records = records
+        self._approvals = approvals
         self._jobs: dict[str, Job] = {}
         self._aborted = False
         self.tasks: set[asyncio.Task[Any]] = set()  # empty once every result is stored
@@ -33,20 +39,20 @@ class Detached:
         """Stop waiting for Redis to come back."""
         self._aborted = True
 
-    async def run(self, agent: str, work: Work, call: Call, wait: float | None) -> Result:
+    async def run(self, request: Request, origin: Origin, wait: float | None) -> Result:
         """The result if it comes within `wait`, else a pending one. A task is pending at once.
 
         A turn that is turned away gets no handle, so refusals take no room in the store.
         """
-        job = self._start(agent, work, call)
+        job = self._start(request, origin)
         handle, started = secrets.token_hex(16), time.monotonic()
         try:
-            with job.heard_by(call.listener):
-                await job.judged.wait()
+            with job.heard_by(origin.listener):
+                await job.reaches(job.accepted)
                 if job.task.done():
                     return job.task.result()
                 # A task that other replicas cannot find is of no use, so it runs as a plain call.
-                if not (call.as_task and await self._publish(job, handle)):
+                if not (origin.as_task and await self._publish(job, handle)):
                     left = None if wait is None else started + wait - time.monotonic()
                     await asyncio.wait([job.task], timeout=left)
                     if job.task.done():
@@ -58,60 +64,60 @@ class Detached:
         self._keep(job, handle)
         return job.running(handle).result
 
-    async def go_on(
-        self, handle: str, paused: Record, work: Work, call: Call, begun: asyncio.Future[None]
-    ) -> None:
-        """Give `work` a paused turn's handle once it has `begun`. An earlier error is raised.
+    async def resume(self, handle: str, paused: Record, approve: bool, origin: Origin) -> None:
+        """Go on with a turn that awaits approval, under the handle that it has.
 
-        Not before, or an answer that is sent twice would replace the record with its own failure.
+        The handle passes to it only once it has begun, and an earlier error is raised. Otherwise
+        an answer that is sent twice would replace the record with its own failure.
         """
-        job = self._start(paused.agent, work, call)
+        job = self._start(await self._approvals.answer(paused.result, approve, origin), origin)
         job.created = paused.created
 
         async def take_over() -> None:
-            either: list[asyncio.Future[Any]] = [begun, job.task]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if not begun.done():
-                job.task.result()
+            await job.reaches(job.begun)
             await self._publish(job, handle)
             self._keep(job, handle)
 
         await asyncio.shield(self._track(asyncio.create_task(take_over())))
 
-    async def look(self, handle: str, call: Call, wait: float = 0) -> Record:
+    async def look(self, handle: str, origin: Origin, wait: float = 0) -> Record:
         """The turn's record, as soon as it has ended, or after `wait`."""
-        key, end = key_of(handle, call.caller), time.monotonic() + wait
+        key, end = key_of(handle, origin.caller), time.monotonic() + wait
         while True:
             job = self._jobs.get(key)
-            record = job.running(handle) if job else await self._records.read(key, call.caller)
-            if record is None or not call.reaches(record.agent):
+            record = job.running(handle) if job else await self._records.read(key, origin)
+            if record is None or not origin.reaches(record.agent):
                 raise _unknown()
             left = end - time.monotonic()
             if record.state != "pending" or left <= 0:
                 return record
             if job:
-                with job.heard_by(call.listener), suppress(TimeoutError):
+                with job.heard_by(origin.listener), suppress(TimeoutError):
                     await asyncio.wait_for(job.stored.wait(), left)
             else:
                 await asyncio.sleep(min(POLL_SECONDS, left))
 
-    async def cancel(self, handle: str, call: Call) -> Record:
+    async def cancel(self, handle: str, origin: Origin) -> Record:
         """A turn that has ended already keeps its result."""
-        record = await self.look(handle, call)
-        if record.state != "pending":
-            return record
-        key = key_of(handle, call.caller)
-        if job := self._jobs.get(key):
-            job.task.cancel()
-        else:
-            await self._records.ask_to_cancel(key)
-        return await self.look(handle, call, 2 * LOST_SECONDS)
+        record, key = await self.look(handle, origin), key_of(handle, origin.caller)
+        if record.state == "pending":
+            if job := self._jobs.get(key):
+                job.task.cancel()
+            else:
+                await self._records.ask_to_cancel(key)
+            record = await self.look(handle, origin, 2 * LOST_SECONDS)
+        if record.state == "approval":
+            ticket = await self._approvals.open(record.result.resume_token or "", origin)
+            await self._approvals.spend(ticket, origin.caller)
+            record = Record(record.agent, record.created, cancelled(record.result))
+            await self._records.store(key, record, origin.caller)
+        return record
 
-    def _start(self, agent: str, work: Work, call: Call) -> Job:
-        job = Job(agent, work, call)
+    def _start(self, request: Request, origin: Origin) -> Job:
+        job = Job(self._converse, request, origin)
         self._track(job.task)
-        if call.hold:
-            call.hold(job.task)
+        if origin.hold:
+            origin.hold(job.task)
         return job
 
     async def _publish(self, job: Job, handle: str) -> bool:

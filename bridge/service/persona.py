@@ -1,10 +1,10 @@
 """Persona chat: an agent that is built from the request, for applications that store profiles."""
 
 import asyncio
-from functools import partial
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from bridge.agents import build_remote
+from bridge.agents import Parts
 from bridge.agents.persona import Persona, PersonaAgent
 from bridge.catalog import Catalog, Entry
 from bridge.config import AgentSettings, ProviderSettings
@@ -12,12 +12,13 @@ from bridge.core.errors import BridgeError
 from bridge.core.loop import LoopAgent
 from bridge.core.messages import Json
 from bridge.core.model import Model
-from bridge.core.run import Limits, Run
-from bridge.core.turn import Agent, Reply, Result, Turn
-from bridge.inputs import read_arguments
+from bridge.core.run import Run
+from bridge.core.turn import Agent, Pause, Reply, Turn
+from bridge.inputs import Arguments, read_arguments
 from bridge.inputs.profile import ChatRequest, ModelChoice, Profile
+from bridge.kinds import agent_kind
 from bridge.models.structured import Structured
-from bridge.service import Call, Service
+from bridge.service.requests import Origin
 
 NAME = "chat_api"  # in logs and metrics, where a name from the request must not stand
 ARGUMENTS = ("message", "history", "images", "conversation_id")
@@ -27,13 +28,22 @@ REMOTE_TYPES = {"agent0": "agent_zero", "hermes": "hermes"}
 _SETTINGS = AgentSettings()
 
 
-async def chat(service: Service, request: ChatRequest, body: Json, call: Call) -> Result:
-    catalog = service.catalog
-    if not call.caller.chat_api:
-        raise BridgeError("forbidden", "this route needs a key that has `chat_api: true`")
-    agent = PersonaAgent(_persona(catalog, request.agent), _agent(catalog, request))
-    read = partial(read_arguments, {name: body.get(name) for name in ARGUMENTS})
-    return await service.run(Entry(NAME, _SETTINGS, agent, Limits()), read, call)
+@dataclass(frozen=True, slots=True)
+class PersonaChat:
+    """A `Request` that brings its own agent."""
+
+    chat: ChatRequest
+    body: Json
+    agent = NAME
+
+    def authorise(self, catalog: Catalog, origin: Origin) -> Entry:
+        if not origin.caller.chat_api:
+            raise BridgeError("forbidden", "this route needs a key that has `chat_api: true`")
+        agent = PersonaAgent(_persona(catalog, self.chat.agent), _agent(catalog, self.chat))
+        return Entry(NAME, _SETTINGS, agent)
+
+    async def read(self, catalog: Catalog, origin: Origin) -> Arguments:
+        return await read_arguments({name: self.body.get(name) for name in ARGUMENTS})
 
 
 def _persona(catalog: Catalog, profile: Profile) -> Persona:
@@ -47,22 +57,25 @@ def _agent(catalog: Catalog, request: ChatRequest) -> Agent:
     choice = request.models.chosen or ModelChoice()
     if kind := REMOTE_TYPES.get(request.agent.agent_type) or REMOTE_TYPES.get(choice.type or ""):
         token = choice.mcp_key or choice.api_key
-        fields = {"type": kind, "url": _endpoint(catalog, choice), "token": token}
-        return _Visitor(catalog, _SETTINGS.model_copy(update=fields))
+        return _OneTurnRemote(kind, _endpoint(catalog, choice), token, catalog.parts)
     model = _foreign(catalog, choice) if choice.endpoint else _own(catalog, choice)
     return LoopAgent(Structured(model))
 
 
-class _Visitor:
-    """A remote agent that is connected for one turn."""
+@dataclass(frozen=True, slots=True)
+class _OneTurnRemote:
+    """A remote agent that is built for one turn."""
 
-    def __init__(self, catalog: Catalog, settings: AgentSettings) -> None:
-        self._build = partial(build_remote, NAME, settings, catalog.sealer)
+    kind: str
+    url: str
+    token: str | None = field(repr=False)
+    parts: Parts
 
-    async def respond(self, turn: Turn, run: Run) -> Reply:
-        remote = await asyncio.to_thread(self._build)  # the first one imports its client
-        run.defer(remote.close)
-        return await remote.respond(turn, run)
+    async def respond(self, turn: Turn, run: Run) -> Reply | Pause:
+        kind = await asyncio.to_thread(agent_kind, self.kind)  # the first one imports its client
+        settings = kind.Settings.model_construct(type=self.kind, url=self.url, token=self.token)
+        entry: Entry = kind.build(NAME, settings, self.parts)
+        return await entry.agent.respond(turn, run)
 
 
 def _own(catalog: Catalog, choice: ModelChoice) -> Model:

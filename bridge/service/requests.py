@@ -1,31 +1,116 @@
-"""How a turn was asked for."""
+"""What is asked of the service, and who asks."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
-from bridge.core.messages import Json
+from bridge.agents import Entry
+from bridge.catalog import Catalog
+from bridge.core.errors import BridgeError
+from bridge.core.loop import LoopAgent
+from bridge.core.messages import user
+from bridge.core.model import Model
+from bridge.core.result import WaitingCall
 from bridge.core.run import Caller, Listener
+from bridge.core.turn import Turn
+from bridge.inputs import Arguments, absent, read_arguments, read_form, read_text
+from bridge.models.structured import Structured
 
 # Shows a person the calls that wait, and gives their decision, or None if they could not be asked.
-Ask = Callable[[Sequence[Json]], Awaitable[bool | None]]
+Ask = Callable[[Sequence[WaitingCall]], Awaitable[bool | None]]
 # Counts the request's bytes as in flight until this task ends, even once it has been answered.
 Hold = Callable[[asyncio.Task[Any]], None]
 
+GENERATE_ARGUMENTS = ("prompt", "system_prompt", "override_model", "response_schema")
+
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class Origin:
+    """Who asks, and what their end of the connection can do."""
+
     caller: Caller
     listener: Listener | None = None
     streams: bool = False  # the listener wants the text as it comes
-    can_pause: bool = False  # the API can ask for an approval
-    can_wait: bool = False  # the API can come back for a reply that is pending
-    traceparent: str | None = None
-    as_task: bool = False  # the API would rather come back than wait at all
-    ask: Ask | None = None  # the API can ask for an approval without ending the call
+    can_pause: bool = False  # it can come back with a person's approval
+    can_wait: bool = False  # it can come back for a reply that is pending
+    as_task: bool = False  # it would rather come back than wait at all
+    ask: Ask | None = None  # it can ask for an approval without ending the call
+    local: bool = False  # it started this process, and so may name this machine's files
     agent: str | None = None  # the agent whose own endpoint was called
+    traceparent: str | None = None
     hold: Hold | None = None
+    reserve: Callable[[int], None] | None = None  # room for a stored result, or `overloaded`
+    # For a turn that may outlive its request: admission can no longer turn it away,
+    on_accepted: Callable[[], None] | None = None
+    on_begun: Callable[[], None] | None = None  # and the request has been read
 
     def reaches(self, agent: str) -> bool:
         return self.agent in (None, agent) and self.caller.may_use(agent)
+
+
+class Request(Protocol):
+    """One way to ask for a turn. Both methods raise `BridgeError`."""
+
+    @property
+    def agent(self) -> str: ...
+
+    def authorise(self, catalog: Catalog, origin: Origin) -> Entry:
+        """The agent that will answer, if this caller may ask it so."""
+
+    async def read(self, catalog: Catalog, origin: Origin) -> Arguments:
+        """Called only once the turn has its slot, so that admission bounds work on images too."""
+
+
+@dataclass(frozen=True, slots=True)
+class SendMessage:
+    agent: str
+    arguments: Mapping[str, Any]
+
+    def authorise(self, catalog: Catalog, origin: Origin) -> Entry:
+        return catalog.agent(self.agent, origin.caller)
+
+    async def read(self, catalog: Catalog, origin: Origin) -> Arguments:
+        roots = catalog.settings.server.image_roots if origin.local else ()
+        return await read_arguments(self.arguments, image_roots=roots)
+
+
+@dataclass(frozen=True, slots=True)
+class Generate:
+    """An agent's model alone, with no instructions, tools or history."""
+
+    agent: str
+    arguments: Mapping[str, Any]
+
+    def authorise(self, catalog: Catalog, origin: Origin) -> Entry:
+        entry = catalog.agent(self.agent, origin.caller)
+        if not (entry.generates_with and entry.model):
+            raise BridgeError(
+                "not_found", f"{entry.name} does not offer generate. Set `generate: true` on it"
+            )
+        override = self._optional("override_model").strip()
+        model = _permitted(catalog, entry, override) if override else entry.model
+        return replace(entry, agent=LoopAgent(model))
+
+    async def read(self, catalog: Catalog, origin: Origin) -> Arguments:
+        arguments, known = self.arguments, GENERATE_ARGUMENTS
+        if any(name not in known and not absent(value) for name, value in arguments.items()):
+            raise BridgeError("invalid_request", f"generate takes only {', '.join(known)}")
+        prompt = read_text(arguments.get("prompt"), "prompt")
+        if not prompt.strip():
+            raise BridgeError("invalid_request", "prompt is empty. Send the text for the model")
+        form = read_form(arguments.get("response_schema"))
+        instructions = self._optional("system_prompt")
+        return Arguments(Turn(user(prompt), form=form, instructions=instructions))
+
+    def _optional(self, name: str) -> str:
+        return "" if absent(self.arguments.get(name)) else read_text(self.arguments[name], name)
+
+
+def _permitted(catalog: Catalog, entry: Entry, wanted: str) -> Model:
+    if reference := catalog.reference_to(wanted, among=entry.generates_with):
+        return Structured(catalog.models.chain([reference]))
+    choices = ", ".join(entry.generates_with)
+    raise BridgeError(
+        "invalid_request", f"override_model is not permitted for {entry.name}. Use one of {choices}"
+    )

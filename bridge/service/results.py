@@ -1,5 +1,6 @@
 """What a caller is shown of a turn: its result, and its events on the way."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from bridge.catalog import Catalog, Entry
@@ -14,9 +15,10 @@ from bridge.core.events import (
     ToolStarted,
     TurnFinished,
 )
-from bridge.core.messages import Json, assistant
+from bridge.core.messages import assistant
+from bridge.core.result import Result, StopReason
 from bridge.core.run import Listener, Run
-from bridge.core.turn import Reply, Result, StopReason
+from bridge.core.turn import Pause, Reply
 from bridge.inputs import Arguments, to_entries
 
 # Many clients never show a result's metadata, so the text tells of an early stop too.
@@ -29,47 +31,50 @@ NOTICES: dict[StopReason, str] = {
 }
 
 
-def _fields(reply: Reply, run: Run) -> Json:
-    return {
-        "turn_id": run.turn_id,
-        "conversation_id": run.conversation_id,
-        "model": reply.model,
-        "stop_reason": reply.stop_reason,
-        "steps": reply.transcript.steps,
-        "usage": run.usage._asdict(),
-        "warnings": run.warnings,
-        "messages": [],
-    }
-
-
-def paused_result(reply: Reply, run: Run, token: str) -> Result:
+def paused_result(pause: Pause, run: Run, token: str) -> Result:
     """The token stays out of the text, so that an application can answer and a model cannot."""
-    calls = [{"id": call.id, "name": call.name, "input": call.input} for call in reply.calls]
-    names = ", ".join(dict.fromkeys(call.name for call in reply.calls))
-    text = (
+    calls = pause.waiting()
+    names = ", ".join(dict.fromkeys(call.name for call in calls))
+    notice = (
         f"[Paused (approval): {names} did not run, because it needs a person's approval first. "
         "Only the user's application can give that. If it does not ask them, tell the user that "
         "this was left undone.]"
     )
-    fields = {**_fields(reply, run), "calls": calls, "resume_token": token}
-    return Result(text, None, "approval", run.usage, fields)
+    result = _result("", notice, "approval", pause, run)
+    result.calls, result.resume_token = calls, token
+    return result
 
 
 def result_of(reply: Reply, entry: Entry, arguments: Arguments, run: Run) -> Result:
-    transcript, fields = reply.transcript, _fields(reply, run)
+    transcript, reason = reply.transcript, reply.stop_reason
+    result = _result(reply.text, NOTICES.get(reason, ""), reason, reply, run)
+    result.continuation = reply.continuation
+    if reply.output:
+        result.output, result.structured = reply.output.value, True
     if arguments.transcript:
         spoken = [arguments.turn.message, assistant(reply.text)]
-        redis = entry.settings.share_transcript
-        fields["messages"] = to_entries(transcript.messages if redis else spoken)
+        shared = entry.settings.share_transcript
+        result.messages = to_entries(transcript.messages if shared else spoken)
     if transcript.compacted:
-        fields["history"] = to_entries(transcript.history)
-    if reply.continuation:
-        fields["continuation"] = reply.continuation
-    text = "\n\n".join(filter(None, [reply.text, NOTICES.get(reply.stop_reason)]))
-    return Result(text, reply.output, reply.stop_reason, run.usage, fields)
+        result.history = to_entries(transcript.history)
+    return result
 
 
-class Relay:
+def _result(text: str, notice: str, reason: StopReason, end: Reply | Pause, run: Run) -> Result:
+    return Result(
+        "\n\n".join(filter(None, [text, notice])),
+        reason,
+        notice=notice,
+        turn_id=run.turn_id,
+        conversation_id=run.conversation_id,
+        model=end.model,
+        steps=end.transcript.steps,
+        usage=run.usage,
+        warnings=run.warnings,
+    )
+
+
+class ForCaller:
     """Passes events to an API, without what the caller may not see, and with all of the text."""
 
     def __init__(self, listener: Listener, catalog: Catalog) -> None:
@@ -85,18 +90,19 @@ class Relay:
             if run.parent and not self._shares(run.parent):
                 event = replace(event, interim_text="")
         elif isinstance(event, TurnFinished):
-            if run.streams and (rest := self._unsent(event.result)):
-                self._listener(run, TextDelta(rest))
+            for delta in self._unsent(event.result) if run.streams else ():
+                self._listener(run, run.placed(delta))
         elif run.parent is None and isinstance(event, TextDelta | TextReset | StepStarted):
             self._streamed = isinstance(event, TextDelta)
         self._listener(run, event)
 
-    def _unsent(self, result: Result) -> str:
-        if not self._streamed:
-            return result.text
-        paused = result.stop_reason == "approval"
-        notice = result.text if paused else NOTICES.get(result.stop_reason)
-        return f"\n\n{notice}" if notice else ""
+    def _unsent(self, result: Result) -> Iterator[TextDelta]:
+        answer = result.text.removesuffix(result.notice).removesuffix("\n\n" * bool(result.notice))
+        if answer and not self._streamed:
+            yield TextDelta(answer)
+        if result.notice:
+            gap = "\n\n" if answer or self._streamed else ""
+            yield TextDelta(gap + result.notice, notice=True)
 
     def _shares(self, run: Run) -> bool:
         entry = self._entries.get(run.agent)
@@ -110,4 +116,4 @@ def _blanked(event: ToolStarted | ToolFinished | Note) -> Event:
     call = event.call._replace(input={}, problem=None)
     if isinstance(event, ToolStarted):
         return replace(event, call=call)
-    return replace(event, call=call, result=event.result._replace(text="", images=()))
+    return replace(event, call=call, result=event.result._replace(text="", media=()))

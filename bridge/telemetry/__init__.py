@@ -64,7 +64,7 @@ class Telemetry:
             except Exception as error:
                 if (fault := (type(event), type(error))) not in self._reported:
                     self._reported.add(fault)
-                    log.exception("telemetry missed a %s event; turns go on", event.name)
+                    log.exception("telemetry missed a %s event; turns go on", event.type)
 
 
 def _start_spans(service: str) -> Spans | None:

@@ -2,19 +2,18 @@
 
 from bridge.core import events
 from bridge.core.messages import Json
-from bridge.core.run import Run
 
 
-def describe(run: Run, event: events.Event, *, content: bool) -> Json:
+def describe(event: events.Event, *, content: bool) -> Json:
     """All that the turn's caller may see. `content` adds tools' inputs and results."""
     head: Json = {
-        "event": event.name,
-        "turn_id": run.turn_id,
-        "conversation_id": run.conversation_id,
-        "agent": run.agent,
+        "event": event.type,
+        "turn_id": event.turn_id,
+        "conversation_id": event.conversation_id,
+        "agent": event.agent,
     }
-    if run.parent:
-        head["parent"] = run.parent.agent
+    if event.parent:
+        head |= {"parent": event.parent, "parent_call": event.parent_call}
     return head | _details(event, content)
 
 
@@ -26,6 +25,8 @@ def outcome_of(event: events.TurnFinished | events.TurnFailed) -> str:
 
 def _details(event: events.Event, content: bool) -> Json:
     match event:
+        case events.TextDelta(notice=True):
+            return {"text": event.text, "notice": True}
         case events.TextDelta() | events.Warned():
             return {"text": event.text}
         case events.StepStarted():
@@ -41,10 +42,8 @@ def _details(event: events.Event, content: bool) -> Json:
             return {"hook": event.hook, "text": event.text}
         case events.Compacted():
             return {"tokens_before": event.tokens_before, "tokens_after": event.tokens_after}
-        case events.TurnFinished(result=result):
-            output = result.output.value if result.output else None
-            seconds = round(event.seconds, 4)
-            return {"text": result.text, "output": output, **result.fields, "seconds": seconds}
+        case events.TurnFinished():
+            return {**event.result.as_json(), "seconds": round(event.seconds, 4)}
         case events.TurnFailed():
             return {"error": _error(event), "seconds": round(event.seconds, 4)}
     return {}

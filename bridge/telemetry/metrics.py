@@ -11,6 +11,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
 from bridge import __version__
+from bridge.compat.prometheus import worker_processes
 from bridge.core import events
 from bridge.core.dependency import Health
 from bridge.core.run import Run
@@ -138,7 +139,7 @@ class Metrics:
         for labels, works in self._up.items():
             up.add_metric(labels, works)
         yield up
-        yield from _worker_processes(Path(shared)) if shared else self._process.collect()
+        yield from worker_processes(Path(shared)) if shared else self._process.collect()
 
     def _count_model(self, run: Run, event: events.ModelFinished) -> None:
         agent, model, usage = run.agent, event.label or event.model, event.usage
@@ -159,15 +160,3 @@ class Metrics:
         tool = event.label if event.label in self._tools else "other"
         self._tool_calls(run.agent, tool, event.outcome).inc()
         self._tool_time(run.agent, tool).observe(event.seconds)
-
-
-def _worker_processes(shared: Path) -> Iterable[Metric]:
-    """Memory, CPU and open files of each living worker, which is known by its gauges' file."""
-    merged: dict[str, Metric] = {}
-    for path in shared.glob("gauge_livemax_*.db"):
-        pid = path.stem.rpartition("_")[2]
-        for metric in ProcessCollector(pid=functools.partial(str, pid), registry=None).collect():
-            samples = [sample._replace(labels={"pid": pid}) for sample in metric.samples]
-            metric.samples = []
-            merged.setdefault(metric.name, metric).samples += samples
-    return merged.values()

@@ -2,7 +2,6 @@
 
 import os
 import time
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import orjson
@@ -21,9 +20,6 @@ from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.telemetry.describe import outcome_of
 from bridge.telemetry.excerpt import excerpt
-
-# The call that this task is making. A sub-agent's events do not say which call started it.
-_current_call: ContextVar[str | None] = ContextVar("current_call", default=None)
 
 
 @dataclass(slots=True)
@@ -72,7 +68,7 @@ class Spans:
     def _find(self, run: Run) -> _Open | None:
         """A sub-agent's span begins with its first event."""
         if run not in self._open and run.parent and (above := self._find(run.parent)):
-            call_id = above.children[run] = _current_call.get()
+            call_id = above.children[run] = run.parent_call
             self._start_agent(run, set_span_in_context(above.tools.get(call_id or "", above.span)))
         return self._open.get(run)
 
@@ -130,7 +126,6 @@ class Spans:
         opened.tools[event.call.id] = self._tracer.start_span(
             f"execute_tool {name}", set_span_in_context(opened.span), attributes=attributes
         )
-        _current_call.set(event.call.id)
 
     def _end_tool(self, run: Run, event: events.ToolFinished, opened: _Open) -> None:
         for child in [run for run, call_id in opened.children.items() if call_id == event.call.id]:
@@ -143,7 +138,7 @@ class Spans:
             self._end(span, run, event.outcome)
 
     def _end(self, span: Span, run: Run, outcome: str, error: str | None = None) -> None:
-        if outcome != "ok":
+        if outcome not in ("ok", "paused"):
             span.set_attribute("error.type", outcome)
             span.set_status(
                 StatusCode.ERROR, excerpt(error, run.caller.token) if self.content else None

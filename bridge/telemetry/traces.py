@@ -24,7 +24,8 @@ _FACTS = frozenset(
     {"event", "turn_id", "agent", "parent", "step", "steps", "outcome", "stop_reason", "label"}
     | {"hook", "seconds", "first_token_seconds", "usage", "tokens_before", "tokens_after"}
 )
-_NAMES = frozenset({"conversation_id", "model", "id", "name"})  # chosen outside, so to be clipped
+# Chosen outside, and so to be clipped.
+_NAMES = frozenset({"conversation_id", "model", "id", "name", "parent_call"})
 _CONTENT = frozenset({"text", "interim_text", "input", "result", "output", "error"})
 _FILES = "trace-????????T????????????-*.jsonl"
 _LINE = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
@@ -49,7 +50,7 @@ class Traces:
 
     def _record(self, run: Run, event: Event) -> Json:
         record: Json = {"time": datetime.now(UTC)}
-        for key, value in describe(run, event, content=self.content).items():
+        for key, value in describe(event, content=self.content).items():
             if key in _FACTS or value is None:
                 record[key] = value
             elif key in _NAMES or (self.content and key in _CONTENT):

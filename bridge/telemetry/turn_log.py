@@ -36,11 +36,11 @@ class TurnLog:
                 self._write(logging.INFO, "request", run, sent, {})
         elif isinstance(event, ModelFinished) and log.isEnabledFor(logging.DEBUG):
             facts = {"model": event.model, **_ending(event), **event.usage._asdict()}
-            self._write(logging.DEBUG, event.name, run, facts, {"error": event.error})
+            self._write(logging.DEBUG, event.type, run, facts, {"error": event.error})
         elif isinstance(event, ToolFinished) and log.isEnabledFor(logging.DEBUG):
             content = {"input": event.call.input, "result": event.result.text}
             facts = {"tool": event.label, **_ending(event)}
-            self._write(logging.DEBUG, event.name, run, facts, content)
+            self._write(logging.DEBUG, event.type, run, facts, content)
 
     def _close(self, run: Run, event: TurnFinished | TurnFailed) -> None:
         level = logging.INFO
@@ -52,8 +52,8 @@ class TurnLog:
         content: Json = {"warning_texts": run.warnings or None}
         if isinstance(event, TurnFinished):
             facts["stop_reason"] = event.result.stop_reason
-            facts["model"] = event.result.fields.get("model")
-            facts["steps"] = event.result.fields.get("steps")
+            facts["model"] = event.result.model
+            facts["steps"] = event.result.steps
             content["text"] = event.result.text
         elif event.error:
             level = logging.ERROR if event.error.code == "internal" else logging.WARNING
@@ -62,7 +62,7 @@ class TurnLog:
         facts |= run.usage._asdict()
         facts["warnings"] = len(run.warnings)
         if log.isEnabledFor(level):
-            self._write(level, event.name, run, facts, content)
+            self._write(level, event.type, run, facts, content)
 
     def _write(self, level: int, message: str, run: Run, facts: Json, content: Json) -> None:
         fields = {

@@ -1,5 +1,6 @@
 """The user's own Python, named as `file.py:name` or `module:name`."""
 
+import inspect
 import threading
 import traceback
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ _building: ContextVar["Code"] = ContextVar("building")
 
 def find(reference: str, settings: Settings) -> Any:
     """The object that `reference` names, within `Code.building`. Raises `Unusable`."""
+    if reference in settings.objects:
+        return settings.objects[reference]
     code = _building.get()
     place, _, name = reference.rpartition(":")
     if not place or not name:
@@ -73,10 +76,9 @@ class Code:
     def sources(self) -> list[Path]:
         """What a reload must watch: skill folders and Python files, even those that failed."""
         paths, folder = self.modules.paths(), self._settings.folder
-        for agent in self._settings.agents.values():
-            paths.update(agent.skills)
-            named = (_file_of(each, folder) for each in (*agent.functions, *agent.hooks))
-            paths.update(filter(None, named))
+        paths.update(map(Path, self._settings.references("folders")))
+        files = (_file_of(each, folder) for each in self._settings.references("code"))
+        paths.update(filter(None, files))
         return sorted(paths)
 
     def _import(self, place: Path | str) -> ModuleType:
@@ -103,3 +105,11 @@ def _file_of(reference: str, folder: Path) -> Path | None:
     # Split at the last colon, since a Windows path has one of its own.
     place = reference.rpartition(":")[0]
     return folder / Path(place).expanduser() if place.endswith(".py") else None
+
+
+def takes(function: object, names: tuple[str, ...]) -> bool:
+    try:
+        inspect.signature(function).bind(*names)  # type: ignore[arg-type]
+    except TypeError:
+        return False
+    return True

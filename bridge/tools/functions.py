@@ -9,36 +9,37 @@ from typing import Any
 import pydantic_core
 from pydantic import ValidationError
 
-from bridge.config import Settings
-from bridge.core.messages import Json
+from bridge.config import Settings, StandardSettings
+from bridge.core.messages import Json, ToolCall
 from bridge.core.run import Run
 from bridge.core.tool import Tool, ToolOutput
 from bridge.core.usercode import UserCode
 from bridge.tools.code import find
-from bridge.tools.loading import Unusable, load_each
+from bridge.tools.loading import Offer, Unusable, load_each
 from bridge.tools.results import EMPTY, from_bytes
-from bridge.tools.schemas import Checker, portable
+from bridge.tools.schemas import Checker, offered
 from bridge.tools.signatures import Signature
 
 MAX_YIELDS = 10_000
 
 
-def load_functions(agent: str, settings: Settings) -> list[Tool]:
-    references, key = settings.agents[agent].functions, ("agents", agent, "functions")
-    return load_each(references, key, settings, partial(_tool, settings=settings))
+def load_functions(name: str, agent: StandardSettings, settings: Settings) -> Offer:
+    key = ("agents", name, "functions")
+    return Offer(load_each(agent.functions, key, settings, partial(_tool, settings=settings)))
 
 
 def _tool(reference: str, settings: Settings) -> Tool:
     function, name = find(reference, settings), reference.rpartition(":")[2]
     if not callable(function):
         raise Unusable(f"{name} is a {type(function).__name__}. Name a plain function")
-    signature, code = Signature(name, function), UserCode(name)
+    signature = Signature(name, function)
+    code = UserCode(name, hosted=reference in settings.objects)
     read_only = getattr(function, "read_only", False) is True
     return Tool(
         name,
         label=name,
         description=signature.description,
-        schema=portable(signature.schema),
+        schema=offered(signature.schema),
         call=_Function(function, signature, code).call,
         check=Checker(name, signature.schema).problems,
         read_only=read_only,
@@ -54,8 +55,8 @@ class _Function:
         self._code = code
         self._is_async = inspect.iscoroutinefunction(function)
 
-    async def call(self, arguments: Json, run: Run) -> ToolOutput:
-        work, patience = partial(self._start, arguments), run.limits.tool_timeout
+    async def call(self, call: ToolCall, run: Run) -> ToolOutput:
+        work, patience = partial(self._start, call.input), run.limits.tool_timeout
         value = await self._code.run(work, _read, is_async=self._is_async, patience=patience)
         return await from_bytes(value) if isinstance(value, bytes) else value
 

@@ -6,10 +6,10 @@ import logging
 import re
 from functools import partial
 
-from bridge.config import Settings
+from bridge.config import Settings, StandardSettings
 from bridge.config.problems import suggest
 from bridge.core.hooks import POINTS, Hook, View
-from bridge.tools.code import find
+from bridge.tools.code import find, takes
 from bridge.tools.loading import Unusable, load_each
 
 log = logging.getLogger(__name__)
@@ -65,9 +65,9 @@ class TimeBudget:
 SHIPPED: dict[str, type] = {"act_dont_plan": ActDontPlan, "time_budget": TimeBudget}
 
 
-def load_hooks(name: str, settings: Settings) -> list[Hook]:
+def load_hooks(name: str, agent: StandardSettings, settings: Settings) -> list[Hook]:
     """The hooks of the agent `name`. Raises `ConfigError`."""
-    references, key = settings.agents[name].hooks, ("agents", name, "hooks")
+    references, key = agent.hooks, ("agents", name, "hooks")
     return load_each(references, key, settings, partial(_hook, agent=name, settings=settings))
 
 
@@ -84,11 +84,11 @@ def _hook(reference: str, agent: str, settings: Settings) -> Hook:
         raise Unusable(
             f"{reference} must be a class with any of the methods {', '.join(POINTS)}{instead}"
         )
-    if not _takes(hook, ()):
+    if not takes(hook, ()):
         raise Unusable(f"{reference} is made for each turn, so __init__ must need no arguments")
     for point, names in POINTS.items():
         method = inspect.getattr_static(hook, point, None)
-        if inspect.isfunction(method) and not _takes(method, ("self", *names)):
+        if inspect.isfunction(method) and not takes(method, ("self", *names)):
             raise Unusable(f"{reference} must define {point}(self, {', '.join(names)})")
     for stray in strays:
         log.warning(
@@ -96,7 +96,7 @@ def _hook(reference: str, agent: str, settings: Settings) -> Hook:
             "or start its name with _ if it is a helper",
             *(agent, stray, reference, ", ".join(POINTS)),
         )
-    return Hook(hook)
+    return Hook(hook, hosted=reference in settings.objects)
 
 
 def _strays(hook: type) -> list[str]:
@@ -112,11 +112,3 @@ def _strays(hook: type) -> list[str]:
             or difflib.get_close_matches(name, POINTS, cutoff=0.8)
         )
     ]
-
-
-def _takes(function: object, names: tuple[str, ...]) -> bool:
-    try:
-        inspect.signature(function).bind(*names)  # type: ignore[arg-type]
-    except TypeError:
-        return False
-    return True

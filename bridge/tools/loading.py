@@ -4,15 +4,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from bridge.config import ConfigError, Settings
 from bridge.config.problems import KeyPath
+from bridge.core.tool import Tool
 
 T = TypeVar("T")
 Files = dict[Path, Any]  # what was read at each path: a module's source, or a folder's skills
 
 _files: ContextVar[Files] = ContextVar("files")
+
+
+class Offer(NamedTuple):
+    """What one source gives an agent."""
+
+    tools: Sequence[Tool] = ()
+    instructions: str = ""
 
 
 class Unusable(Exception):

@@ -1,4 +1,7 @@
-"""A function's signature and docstring, as a description and a JSON Schema."""
+"""A function's signature and docstring, as a description and a JSON Schema.
+
+FastMCP's `FunctionTool` does this too, but refuses positional-only parameters and `**kwargs`.
+"""
 
 import inspect
 from collections.abc import Callable

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from bridge.config import ConfigError, Settings
-from bridge.core.messages import Json
+from bridge.config import ConfigError, Settings, StandardSettings
+from bridge.core.messages import ToolCall
 from bridge.core.run import Run
-from bridge.core.text import clip
+from bridge.core.text import clip, to_text
 from bridge.core.tool import Tool, ToolOutput
-from bridge.tools.loading import Unusable, load_each
+from bridge.tools.loading import Offer, Unusable, load_each
 from bridge.tools.results import from_bytes
 from bridge.tools.schemas import Checker
 
@@ -39,15 +39,18 @@ class Skill(NamedTuple):
     folder: Path
 
 
+def load_skills(name: str, agent: StandardSettings, settings: Settings) -> Offer:
+    skills = Skills(name, agent, settings)
+    return Offer(skills.tools(), skills.listing())
+
+
 class Skills:
     """One agent's skills. Raises `ConfigError`."""
 
-    def __init__(self, agent: str, settings: Settings) -> None:
-        key = ("agents", agent, "skills")
+    def __init__(self, name: str, agent: StandardSettings, settings: Settings) -> None:
+        key = ("agents", name, "skills")
         self._by_name: dict[str, Skill] = {}
-        for skill in itertools.chain(
-            *load_each(settings.agents[agent].skills, key, settings, _scan)
-        ):
+        for skill in itertools.chain(*load_each(agent.skills, key, settings, _scan)):
             first = self._by_name.setdefault(skill.name, skill)
             if first.folder != skill.folder:
                 clash = f"{first.folder} and {skill.folder} are both named {skill.name}. Rename one"
@@ -74,8 +77,8 @@ class Skills:
         tool = Tool(name, name, description, schema, self._read, check)
         return [replace(tool, read_only=True, destructive=False)]
 
-    async def _read(self, arguments: Json, run: Run) -> ToolOutput:
-        skill, path = self._by_name[arguments["name"]], arguments.get("path", "")
+    async def _read(self, call: ToolCall, run: Run) -> ToolOutput:
+        skill, path = self._by_name[call.input["name"]], call.input.get("path", "")
         if path in ("", ".", "SKILL.md"):
             return ToolOutput(skill.body + await asyncio.to_thread(_contents, skill))
         try:
@@ -94,7 +97,7 @@ def _scan(folder: Path) -> list[Skill]:
 
 def _parse(file: Path) -> Skill:
     try:
-        text = _read_file(file).decode("utf-8-sig").replace("\r\n", "\n")
+        text = to_text(_read_file(file)).replace("\r\n", "\n")
         found = _FRONT_MATTER.match(text)
         fields = _fields(found[1]) if found else None
     except (OSError, UnicodeDecodeError, yaml.YAMLError) as error:

@@ -1,6 +1,5 @@
 """Other agents as tools."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -8,12 +7,12 @@ import orjson
 
 from bridge.config import Settings
 from bridge.core.errors import BridgeError
-from bridge.core.messages import Json, user
-from bridge.core.run import Limits, Run
+from bridge.core.messages import Json, ToolCall, user
+from bridge.core.run import Run
 from bridge.core.tool import Tool, ToolOutput
-from bridge.core.turn import Agent, Reply, Turn
+from bridge.core.turn import Delegate, Pause, Reply, Resume, Turn, delegate
 
-Agents = Callable[[str], tuple[Agent, Limits]]
+Agents = Callable[[str], Delegate]
 
 SCHEMA = {
     "type": "object",
@@ -34,17 +33,16 @@ def subagent_tool(name: str, settings: Settings, agents: Agents) -> Tool:
         f"Ask the agent {name}. It sees only your message, and remembers no earlier one. "
         f"{settings.agents[name].description or ''}"
     )
-    call = partial(_ask, name, agents)
-    return Tool(
-        f"ask_{name}", f"ask_{name}", description.strip(), SCHEMA, call, _check, timed=False
-    )
+    tool, ask = f"ask_{name}", partial(_ask, name, agents)
+    return Tool(tool, tool, description.strip(), SCHEMA, ask, _check, timed=False, resume=ask)
 
 
 def within_reach(name: str, settings: Settings) -> list[str]:
     """`name`, its sub-agents, theirs, and so on."""
     found = [name]
     for each in found:
-        found += [sub for sub in settings.agents[each].subagents if sub not in found]
+        below = (sub.name for sub in settings.agents[each].references() if sub.what == "agents")
+        found += [sub for sub in dict.fromkeys(below) if sub not in found]
     return found
 
 
@@ -53,24 +51,29 @@ async def _check(arguments: Json, run: Run) -> Sequence[str]:
     return () if isinstance(message, str) and message.strip() else ["message must be some text"]
 
 
-async def _ask(name: str, agents: Agents, arguments: Json, run: Run) -> ToolOutput:
-    if run.over_budget:
-        return ToolOutput("Not run: the budget is spent. Answer with what you have.", is_error=True)
-    if not run.count_subagent_call():
-        spent = "this turn has made all the calls to sub-agents that max_subagent_calls allows"
+async def _ask(
+    name: str, agents: Agents, call: ToolCall, run: Run, resume: Resume | None = None
+) -> ToolOutput | Pause:
+    if not resume and (spent := _spent(run)):
         return ToolOutput(f"Not run: {spent}. Answer with what you have.", is_error=True)
-    agent, limits = agents(name)
-    child = run.child(name, limits)
+    turn = Turn(user(call.input["message"]), resume=resume)
     try:
-        async with asyncio.timeout(child.seconds_left):
-            return _output(name, await agent.respond(Turn(user(arguments["message"])), child))
+        reply = await delegate(agents(name), turn, run, call.id, can_pause=run.subagent_approvals)
     except TimeoutError:
         failure = "it ran out of time"
     except BridgeError as error:
         failure = str(error)
-    finally:
-        await child.dispose()
+    else:
+        return reply if isinstance(reply, Pause) else _output(name, reply)
     return ToolOutput(f"{name} gave no answer, but may have acted: {failure}", is_error=True)
+
+
+def _spent(run: Run) -> str | None:
+    if run.over_budget:
+        return "the budget is spent"
+    if not run.count_subagent_call():
+        return "this turn has made all the calls to sub-agents that max_subagent_calls allows"
+    return None
 
 
 def _output(name: str, reply: Reply) -> ToolOutput:

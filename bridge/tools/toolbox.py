@@ -9,26 +9,31 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
-from bridge.config import ConfigError, Problem, ServerUse, Settings
+from bridge.config import ConfigError, Problem, ServerUse, Settings, StandardSettings
 from bridge.config.problems import suggest
 from bridge.core.errors import BridgeError
+from bridge.core.messages import MAX_NAME_CHARS, spelled
 from bridge.core.run import Run
 from bridge.core.tool import Tool, Toolset
 from bridge.tools.functions import load_functions
+from bridge.tools.loading import Offer
 from bridge.tools.mcp import Listing, ToolServers
-from bridge.tools.skills import Skills
+from bridge.tools.skills import load_skills
 from bridge.tools.subagents import Agents, subagent_tool, within_reach
 
 ASSEMBLIES_KEPT = 8  # turns differ in the servers that are down, and in their callers' lists
+
+# Those whose tools are known at the start. An earlier one's tool keeps its name in a clash, and
+# the prompt calls `read_skill` by its name.
+SOURCES = (load_skills, load_functions)
+
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Listings = dict[str, Listing | None]  # by server; None: never yet seen
 
-MAX_NAME_CHARS = 64
 _DIGEST_CHARS = 6
-_ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
 
 
 class _Assembly(NamedTuple):
@@ -40,10 +45,17 @@ class _Assembly(NamedTuple):
 class Toolbox:
     """A `ToolSupply`. Built without network I/O; raises `ConfigError`."""
 
-    def __init__(self, name: str, settings: Settings, servers: ToolServers, agents: Agents) -> None:
+    def __init__(
+        self,
+        name: str,
+        agent: StandardSettings,
+        settings: Settings,
+        servers: ToolServers,
+        agents: Agents,
+    ) -> None:
         self._name, self._settings, self._servers = name, settings, servers
-        self._agent = settings.agents[name]
-        self._own_tools, self.instructions = _local_tools(name, settings)
+        self._agent = agent
+        self._own_tools, self.instructions = _local_tools(name, agent, settings)
         self.code = [tool.code for tool in self._own_tools if tool.code]
         self._subagents = {
             subagent_tool(sub, settings, agents): _Holdings(sub, settings)
@@ -126,10 +138,13 @@ class _Holdings:
     """What a sub-agent can reach, which decides whether asking it is read-only."""
 
     def __init__(self, name: str, settings: Settings) -> None:
-        reach = {each: settings.agents[each] for each in within_reach(name, settings)}
+        every = {each: settings.agents[each] for each in within_reach(name, settings)}
+        reach = {key: each for key, each in every.items() if isinstance(each, StandardSettings)}
         self.uses = [use for agent in reach.values() for use in agent.mcp_servers]
-        self._opaque = any(agent.type != "standard" for agent in reach.values())
-        self._functions = [tool for each in reach for tool in load_functions(each, settings)]
+        self._opaque = len(reach) < len(every)
+        self._functions = [
+            tool for each in reach.items() for tool in load_functions(*each, settings).tools
+        ]
 
     def mark(self, tool: Tool, listings: Listings) -> Tool:
         held = list(self._functions)
@@ -146,21 +161,18 @@ class _Holdings:
         )
 
 
-def _local_tools(name: str, settings: Settings) -> tuple[list[Tool], str]:
-    """The functions and `read_skill`, and the list of skills."""
+def _local_tools(name: str, agent: StandardSettings, settings: Settings) -> Offer:
+    offers: list[Offer] = []
     problems: list[Problem] = []
-    try:
-        functions = load_functions(name, settings)
-    except ConfigError as error:
-        problems += error.problems
-    try:
-        skills = Skills(name, settings)
-    except ConfigError as error:
-        problems += error.problems
+    for load in SOURCES:
+        try:
+            offers.append(load(name, agent, settings))
+        except ConfigError as error:
+            problems += error.problems
     if problems:
         raise ConfigError(problems)
-    # `read_skill` comes first, since the prompt calls it by that name.
-    return [*skills.tools(), *functions], skills.listing()
+    instructions = "\n\n".join(filter(None, (each.instructions for each in offers)))
+    return Offer([tool for each in offers for tool in each.tools], instructions)
 
 
 def _allowed(use: ServerUse, by_name: dict[str, T]) -> list[T]:
@@ -195,10 +207,6 @@ def _could_match(pattern: str, server: str) -> bool:
     )
 
 
-def spelled(name: str) -> str:
-    return _ILLEGAL.sub("_", name)
-
-
 def legal_name(wanted: str, taken: Container[str]) -> str:
     """`wanted` if it is legal and free, or else a likeness that ends in a digest of it.
 
@@ -206,7 +214,7 @@ def legal_name(wanted: str, taken: Container[str]) -> str:
     callers' histories when a server adds tools.
     """
     name, seed = wanted, wanted.encode(errors="backslashreplace")
-    while name in taken or len(name) > MAX_NAME_CHARS or _ILLEGAL.search(name):
+    while name in taken or len(name) > MAX_NAME_CHARS or spelled(name) != name:
         seed = hashlib.sha256(seed).digest()
         likeness = spelled(wanted)[: MAX_NAME_CHARS - _DIGEST_CHARS - 1]
         name = f"{likeness}_{seed.hex()[:_DIGEST_CHARS]}"

@@ -4,15 +4,15 @@ import asyncio
 
 import pytest
 
-from bridge.agents import build_remote
-from bridge.config import AgentSettings
+from bridge.agents import Parts
 from bridge.core.errors import BridgeError
-from bridge.core.messages import Image, assistant, user
+from bridge.core.messages import Media, assistant, user
 from bridge.core.run import Caller, Run
 from bridge.core.seal import Sealer
 from bridge.core.turn import Turn
+from bridge.kinds import agent_kind
 
-PNG = Image(
+PNG = Media(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC",
     "image/png",
 )
@@ -21,7 +21,9 @@ HISTORY = (user("I am Ada."), assistant("Hello, Ada."))
 
 class Calling:
     def __init__(self, settings, name="far"):
-        self.agent = build_remote(name, AgentSettings(**settings), Sealer(["a shared secret"]))
+        kind = agent_kind(settings["type"])
+        parts = Parts(None, None, None, Sealer(["a shared secret"]), None)
+        self.agent = kind.build(name, kind.Settings(**settings), parts).agent
         self.events = []
 
     async def ask(self, *parts, caller="anonymous", streams=False, **turn):
@@ -44,7 +46,7 @@ class Calling:
         return self.agent.health
 
     def named(self, name):
-        return [event for event in self.events if event.name == name]
+        return [event for event in self.events if event.type == name]
 
 
 class Gate:

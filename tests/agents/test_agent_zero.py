@@ -3,7 +3,7 @@ from urllib.parse import quote
 
 import pytest
 
-from bridge.core.messages import Image, Message, ToolCall, ToolResult, assistant, user
+from bridge.core.messages import Media, Message, ToolCall, ToolResult, assistant, user
 from bridge.schema import Schema
 from bridge.schema.form import SchemaForm
 from tests.agents.caller import HISTORY, PNG, Calling, Gate, cancel_at, fail
@@ -16,7 +16,7 @@ async def test_a_bare_message_arrives_as_it_is_and_leaves_nothing(zero):
     reply = await calling.ask("What is <b>new</b>?", streams=True)
     assert (reply.text, reply.model, reply.continuation) == ("ok", "agent_zero", None)
     assert reply.transcript.messages == [user("What is <b>new</b>?"), assistant("ok")]
-    assert [each.name for each in calling.events] == [
+    assert [each.type for each in calling.events] == [
         "step_started",
         "text_delta",
         "model_finished",
@@ -49,7 +49,7 @@ async def test_instructions_and_history_arrive_under_labels_that_cannot_be_forge
 
 async def test_images_go_by_rest_under_names_of_their_own_and_in_the_project(zero):
     zero.respond = lambda message: ",".join({chat.project for chat in zero.chats.values()})
-    images = [Image(letter * 2_000_000, "image/jpeg") for letter in "AB"]
+    images = [Media(letter * 2_000_000, "image/jpeg") for letter in "AB"]
     calling = Calling(zero.settings(project="garden"))
     replies = await asyncio.gather(*(calling.ask(image) for image in images))
     assert [reply.text for reply in replies] == ["garden", "garden"]

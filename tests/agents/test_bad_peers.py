@@ -6,8 +6,7 @@ import socket
 import pytest
 from aiohttp import web
 
-from bridge.agents import agent
-from bridge.agents.link import MAX_RECEIVED_BYTES
+from bridge.agents.remote import MAX_RECEIVED_BYTES
 from tests.agents.caller import Calling, Gate
 from tests.support.hermes import serving
 
@@ -94,7 +93,7 @@ async def test_an_oversized_body(kind):
 
 
 async def test_a_silent_peer_fails_its_probe(kind, monkeypatch):
-    monkeypatch.setattr(agent, "PROBE_SECONDS", 0.05)
+    monkeypatch.setattr("bridge.agents.remote.PROBE_SECONDS", 0.05)
     async with peer(Gate().__call__) as url:
         health = await Calling({"type": kind, "url": url, "token": TOKEN}).health()
     assert "did not answer within" in health.detail

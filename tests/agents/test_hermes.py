@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bridge.agents import relay
-from bridge.agents.hermes import as_plain_text, login, socket
-from bridge.agents.link import MAX_RECEIVED_BYTES
-from bridge.core.messages import Image, ToolCall, user
+from bridge.agents import reporter
+from bridge.agents.hermes import login, socket
+from bridge.agents.hermes.session import as_plain_text
+from bridge.agents.remote import MAX_RECEIVED_BYTES
+from bridge.core.messages import Media, ToolCall, user
 from bridge.core.result import Usage
 from tests.agents.caller import HISTORY, PNG, Calling, Gate, cancel_at, fail
 from tests.support.hermes import DIALECTS, PASTE_CODES, REFERENCE, Refusal
@@ -46,7 +47,7 @@ async def test_twenty_callers_share_one_login_and_nothing_else(hermes, gated):
 
     hermes.gated, hermes.respond = gated, echo
     calling = Calling(hermes.settings())
-    turns = [calling.ask(str(n), Image(f"AAA{n}", "image/png")) for n in range(20)]
+    turns = [calling.ask(str(n), Media(f"AAA{n}", "image/png")) for n in range(20)]
     replies = await asyncio.gather(*turns)
     assert [reply.text for reply in replies] == [f"{n} ['AAA{n}']" for n in range(20)]
     assert hermes.logins + hermes.page_reads == 1
@@ -101,7 +102,7 @@ async def test_deltas_and_tools_are_relayed_under_a_fixed_label(hermes):
     calling = Calling(hermes.settings())
     reply = await calling.ask(streams=True)
     assert (reply.text, reply.transcript.steps) == ("Found nothing.", 2)
-    assert [each.name for each in calling.events] == [
+    assert [each.type for each in calling.events] == [
         *("step_started", "text_delta", "model_finished", "tool_started", "tool_started"),
         *("tool_finished", "step_started", "text_delta", "text_delta"),
         *("tool_finished", "model_finished"),
@@ -121,7 +122,7 @@ async def test_a_stream_that_hermes_took_back_is_reset(hermes):
     hermes.respond = retry
     calling = Calling(hermes.settings())
     await calling.ask(streams=True)
-    assert [each.name for each in calling.events[1:4]] == ["text_delta", "text_reset", "text_delta"]
+    assert [each.type for each in calling.events[1:4]] == ["text_delta", "text_reset", "text_delta"]
     assert calling.events[3].text == "Whole."
 
 
@@ -243,7 +244,7 @@ async def test_a_fault_is_a_clear_error_and_the_prompt_is_not_repeated(
     hermes, monkeypatch, expected
 ):
     monkeypatch.setattr(socket, "MAX_FRAMES", 200)
-    monkeypatch.setattr(relay, "MAX_TOOL_CALLS", 20)
+    monkeypatch.setattr(reporter, "MAX_TOOL_CALLS", 20)
     hermes.respond = FAULTS[expected]
     calling = Calling(hermes.settings())
     assert expected in await calling.failure()

@@ -6,8 +6,9 @@ from bridge.agents.persona import CLOSE, DEFAULT_POSES, STEER, Persona, PersonaA
 from bridge.agents.persona_form import PersonaForm
 from bridge.core.errors import BridgeError
 from bridge.core.messages import assistant, user
+from bridge.core.result import Usage
 from bridge.core.run import Run
-from bridge.core.turn import Mismatch, Reply, Transcript, Turn
+from bridge.core.turn import Mismatch, Pause, Reply, Transcript, Turn
 from tests.support.bridge import messages_of
 from tests.support.models import APIS, Call, Calls, Say
 
@@ -161,8 +162,8 @@ async def test_a_cut_off_answer_streams_as_its_message_alone(start, model):
     model.script(Say('{"message": "Halt, who go', finish="max_tokens"))
     body = {"message": "hi", "stream": True}
     events = messages_of(await bridge.http.post(MESSAGES, json=body))
-    (delta,) = [event["text"] for event in events if event["event"] == "text_delta"]
-    assert delta.startswith("Halt, who go\n\n[Stopped early (max_tokens)")
+    said, notice = [event["text"] for event in events if event["event"] == "text_delta"]
+    assert said == "Halt, who go" and notice.startswith("\n\n[Stopped early (max_tokens)")
 
 
 async def test_json_said_before_a_tool_call_shows_as_its_message(start, model):
@@ -208,10 +209,13 @@ async def test_an_unreadable_remote_answer_is_an_error():
 
 
 async def test_an_approval_passes_untouched():
-    remote = Remote("", "approval")
-    reply = await PersonaAgent(Persona("P"), remote).respond(Turn(user("hi")), Run("a"))
-    assert reply is remote.reply
-    assert reply.output is None
+    pause = Pause("a", "m", Transcript((), [user("hi")]), Usage())
+
+    class Pausing:
+        async def respond(self, turn, run):
+            return pause
+
+    assert await PersonaAgent(Persona("P"), Pausing()).respond(Turn(user("hi")), Run("a")) is pause
 
 
 def test_poses_are_bounded_and_never_empty():

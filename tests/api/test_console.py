@@ -86,7 +86,7 @@ async def test_the_switch_is_heeded_after_a_reload_too(start, model, tmp_path):
     assert "server.console" in (await bridge.http.get("/")).json()["error"]["message"]
     for console, expected in ((True, 200), (False, 404)):
         path = write_config(tmp_path, {"server": {"console": console}}, model.provider())
-        bridge.service.swap(Source(path).catalog())
+        bridge.service.swap(Source(path).catalog(bridge.service.catalog))
         for each in ("/", "/console/main.js"):
             assert (await bridge.http.get(each)).status_code == expected
 

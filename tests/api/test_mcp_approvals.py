@@ -16,8 +16,7 @@ from bridge.api.mcp import BridgeServer
 from bridge.catalog.source import Source
 from bridge.core.errors import BridgeError
 from bridge.core.run import Caller
-from bridge.service import Call as ServiceCall
-from bridge.service import Service
+from bridge.service import Origin, Service
 from tests.support.bridge import Answer, write_config
 from tests.support.long_turns import (
     ADA,
@@ -92,7 +91,8 @@ async def test_a_large_turn_goes_on_only_with_the_arguments_that_it_had(start, m
     ):
         with pytest.raises(BridgeError, match="not those of the turn"):
             decision = {"resume_token": token, "approve": True}
-            await bridge.service.long.resume(decision, ServiceCall(Caller()), changed)
+            service, origin = bridge.service, Origin(Caller())
+            await service.submit(await service.approvals.read(decision, origin, changed), origin)
     assert paid(tmp_path) == []
     assert Answer(await leg(bridge, arguments=arguments, **answer)).text == "ok"
 

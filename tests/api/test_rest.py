@@ -131,7 +131,7 @@ async def test_openapi_describes_every_v1_route(start):
 
 async def test_a_bug_outside_a_turn_is_an_error_like_any_other(start, monkeypatch, caplog):
     bridge = await start()
-    monkeypatch.setattr(bridge.service, "agents", lambda caller: {}["private"])
+    monkeypatch.setattr(bridge.service.catalog, "agents", lambda caller: {}["private"])
 
     response = await bridge.http.get("/v1/agents")
 

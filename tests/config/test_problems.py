@@ -127,7 +127,7 @@ def test_a_mistake_at_the_top(problems, text, expected):
         ("a: {output_schema: {$ref: other.json}}", "agents.a.output_schema: "),
         ("a: {output_schema: {}, persona: {name: P}}", "Remove output_schema or persona"),
         ("a: {url: 'http://x'}", "Remove it, or set the agent's type"),
-        ("a: {type: agent0, url: 'http://x'}", "must be standard, agent_zero or hermes"),
+        ("a: {type: agent0, url: 'http://x'}", "must be standard, agent_zero, hermes"),
         ("a: {type: agent_zero, url: 'http://x'}", "agents.a.token: is missing"),
         ("a: {type: hermes, url: 'http://x', functions: f}", "an agent of type hermes"),
         ("a: {type: hermes, url: 'http://x', username: u}", "agents.a.password: is missing"),

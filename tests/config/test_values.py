@@ -11,7 +11,9 @@ CLEAN = "agents:\n  a:\n    instructions: |\n      Café ☕\n      twice\nserve
 
 
 def at(settings, key):
-    return reduce(lambda value, name: value[name], key.split("."), settings.model_dump())
+    return reduce(
+        lambda value, name: value[name], key.split("."), settings.model_dump(serialize_as_any=True)
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from bridge.agents.persona import STEER
 from bridge.core.compaction import CHECKPOINT, Compactor, user_messages
 from bridge.core.errors import BridgeError
 from bridge.core.events import Compacted
-from bridge.core.messages import Image, Message, ToolCall, ToolResult, assistant, user
+from bridge.core.messages import Media, Message, ToolCall, ToolResult, assistant, user
 from bridge.core.model import Completion, ModelInfo, ModelRequest
 from bridge.core.result import Usage
 from bridge.core.run import Limits, Run
@@ -259,6 +259,6 @@ async def test_a_message_that_cannot_fit_is_never_cut_and_the_retries_end():
 
 async def test_images_that_are_summarised_away_are_reported():
     run = Run("a")
-    history = [user("Look", Image("AAAA", "image/png")), assistant("A cat.")]
+    history = [user("Look", Media("AAAA", "image/png")), assistant("A cat.")]
     await step(Windowed(1000), Transcript(history, [user("Well?")]), run=run)
     assert "images" in run.warnings[0]

@@ -91,7 +91,7 @@ def history():
         for name, api in apis.items():
             tools = [api.tool("weather", "A tool.", CITY)]
             prompt = Prompt("", messages, tools, "auto", None, False, None, {})
-            sent = encode(await api.body(prompt, Run("agent")))
+            sent = encode(api.body(prompt, Run("agent")))
             model_rules.CHECKS[name](orjson.loads(sent))
 
     def target(data):
@@ -163,7 +163,7 @@ def image():
 
 def stream():
     from bridge.core.errors import ModelError
-    from bridge.core.messages import Image, Opaque, ToolCall
+    from bridge.core.messages import Media, Opaque, ToolCall
     from bridge.core.model import ModelInfo
     from bridge.models.failures import Refused
     from bridge.models.provider import _Incoming
@@ -183,7 +183,7 @@ def stream():
         except ModelError as error:
             error.message.encode()
         else:
-            assert all(isinstance(part, str | ToolCall | Opaque | Image) for part in answer.parts)
+            assert all(isinstance(part, str | ToolCall | Opaque | Media) for part in answer.parts)
             assert all(type(tokens) is int and tokens >= 0 for tokens in answer.usage[:3])
             calls = [part for part in answer.parts if isinstance(part, ToolCall)]
             assert all(isinstance(call.input, dict) for call in calls)

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bridge.core.messages import Image, Message, Opaque, ToolCall, ToolResult, assistant, user
+from bridge.core.messages import Media, Message, Opaque, ToolCall, ToolResult, assistant, user
 from bridge.inputs import read_arguments, to_entries
 from bridge.inputs.history import NO_RESULT, ORPHAN
 from tests.inputs.pictures import PNG
 from tests.support.models import APIS, Call, Say
 
-RED = Image(PNG, "image/png")
+RED = Media(PNG, "image/png")
 URL = f"data:image/png;base64,{PNG}"
 CALL = {"id": "c1", "name": "look", "input": {"at": 1}}
 FUNCTION = {"name": "look", "arguments": '{"at": 1}'}
@@ -208,7 +208,7 @@ async def test_entries_are_read_back_as_the_same_messages():
     messages = [
         user(RED, "This, or", RED, "that?"),
         assistant(ToolCall("a", "look", {}), ToolCall("b", "look", {"at": [None]})),
-        results(ToolResult("a", "", images=(RED,)), ToolResult("b", "null", is_error=True)),
+        results(ToolResult("a", "", media=(RED,)), ToolResult("b", "null", is_error=True)),
         *CONVERSATION,
     ]
     assert await read(to_entries(messages)) == (messages, [])
@@ -223,7 +223,7 @@ def assert_sound(messages):
         assert [each.call_id for each in message.results] == [each.id for each in before.calls]
         assert message.parts
         assert all(part.strip() for part in message.parts if isinstance(part, str))
-        kinds = {"user": (str, Image), "assistant": (str, ToolCall), "tool": (ToolResult,)}
+        kinds = {"user": (str, Media), "assistant": (str, ToolCall), "tool": (ToolResult,)}
         assert all(type(part) in kinds[message.role] for part in message.parts)
         assert all(re.fullmatch(r"[\w-]{1,64}", call.name, re.ASCII) for call in message.calls)
 

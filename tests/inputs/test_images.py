@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from bridge.core.errors import BridgeError
+from bridge.core.messages import Media
 from bridge.inputs import conversion, images, read_arguments
 from bridge.inputs.images import read_image
 from tests.inputs.pictures import JPEG, PNG, b64, opened, picture, saved
@@ -54,7 +55,7 @@ async def test_a_clean_image_is_passed_on_uncopied_up_to_its_exact_size(kind, op
 async def test_every_spelling_of_base64_gives_the_same_image(spell):
     files = [b64(saved(NOISE, "JPEG", comment=comment)) for comment in ("a", "ab")]
     data = next(file for file in files if {"+", "/", "="} <= set(file))
-    assert await read_image(spell(data)) == (data, "image/jpeg")
+    assert await read_image(spell(data)) == Media(data, "image/jpeg")
 
 
 @pytest.mark.parametrize("mark", ['"', "\\", '","a":"', "\x00"])
@@ -181,7 +182,7 @@ async def test_damaged_files_give_an_image_or_a_clear_error():
 )
 async def test_every_wrapping_of_an_image_is_read(given):
     arguments = await read_arguments({"message": "", "images": given})
-    assert arguments.turn.message.parts == ((JPEG, "image/jpeg"),)
+    assert arguments.turn.message.parts == (Media(JPEG, "image/jpeg"),)
 
 
 async def test_the_oldest_of_too_many_images_are_left_out():

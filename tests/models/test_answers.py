@@ -9,7 +9,7 @@ import pytest
 
 from bridge.core.errors import BridgeError
 from bridge.core.events import ModelFinished, TextDelta
-from bridge.core.messages import Image, Opaque, ToolCall, assistant, user
+from bridge.core.messages import Media, Opaque, ToolCall, assistant, user
 from bridge.core.result import Usage
 from tests.support.lab import CITY, WEATHER, Shape, results, toolset
 from tests.support.models import APIS, KEY, Call, Calls, Fail, Hang, Say
@@ -18,7 +18,7 @@ from tests.support.waiting import until
 
 def picture(width=4, height=4, kind="png"):
     PIL.Image.new("RGB", (width, height), "red").save(buffer := io.BytesIO(), kind)
-    return Image(base64.b64encode(buffer.getvalue()).decode(), f"image/{kind}")
+    return Media(base64.b64encode(buffer.getvalue()).decode(), f"image/{kind}")
 
 
 async def test_an_answer_with_its_usage(lab, model, delivery):
@@ -100,7 +100,7 @@ async def test_broken_arguments_are_never_sent_back(
 
 
 async def test_images_from_the_user_and_from_tools_arrive(lab, model):
-    big, small = Image("QUJD" * 500_000, "image/jpeg"), picture()
+    big, small = Media("QUJD" * 500_000, "image/jpeg"), picture()
     called = assistant(ToolCall("c1", "weather", {}))
     await lab.ask(user("Look.", big), called, results(called, images=(small,)), tools=WEATHER)
     assert model.requests[0].images == [big.data, small.data]
@@ -186,7 +186,7 @@ async def test_text_before_calls_is_streamed(lab, model):
 
 async def test_ollama_is_offered_no_tools_where_it_must_answer(open_lab, model):
     lab, called = open_lab(), assistant(ToolCall("c1", "weather", {}))
-    lab.main._endpoint.is_ollama = True
+    lab.main._provider.is_ollama = True
     await lab.ask(tools=WEATHER)
     await lab.ask("hi", called, results(called), tools=WEATHER, may_call=False)
     assert [seen.tools for seen in model.requests] == [["weather"], []]
@@ -315,6 +315,6 @@ async def test_a_prompt_that_the_server_cut_gets_a_warning(open_lab, model):
     )
     await lab.ask("word " * 10_000)
     assert "OLLAMA_CONTEXT_LENGTH" in lab.run.warnings[0]
-    for message in ("word " * 10_000, user(Image("QUJD" * 50_000, "image/png"))):
+    for message in ("word " * 10_000, user(Media("QUJD" * 50_000, "image/png"))):
         await lab.ask(message)
         assert lab.run.warnings == []

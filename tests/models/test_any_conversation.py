@@ -7,12 +7,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from bridge.core.calls import with_unique_ids
-from bridge.core.messages import Image, Message, Opaque, ToolCall, ToolResult, assistant, user
+from bridge.core.messages import Media, Message, Opaque, ToolCall, ToolResult, assistant, user
 from bridge.core.tool import NO_TOOLS
 from tests.support.lab import WEATHER, results
 from tests.support.models import APIS, Call, Calls
 
-IMAGE = Image("QUJD", "image/png")
+IMAGE = Media("QUJD", "image/png")
 texts = st.sampled_from(["", " \n", "words", "more ", "half \ud83d", "\x00", "日本語"])
 ids = st.sampled_from(["c1", "c2", "call_n1", "", "functions.read:0", "é", "x" * 70])
 names = st.sampled_from(["weather", "files/read.file", "", "n" * 99])

@@ -5,14 +5,15 @@ import pytest
 
 from bridge.core.errors import BridgeError, ModelError
 from bridge.core.events import ModelFinished
-from bridge.core.messages import Image, Message, ToolCall, ToolResult, assistant, user
+from bridge.core.messages import Media, Message, ToolCall, ToolResult, assistant, user
 from bridge.core.model import Completion, ModelInfo, ModelRequest
 from bridge.core.result import Usage
 from bridge.core.run import Limits, Run
 from bridge.models import fallback
 from bridge.models.fallback import Candidate, Fallback, Outage
+from bridge.models.media import NOT_SEEN
 
-IMAGE = Image("QUJD", "image/png")
+IMAGE = Media("QUJD", "image/png")
 DOWN = Outage("it is down.", retryable=True)
 
 
@@ -83,7 +84,7 @@ async def test_every_attempt_is_reported_and_a_stream_starts_afresh_with_each(st
     events = []
     run = Run("a", listeners=(lambda _, event: events.append(event),))
     await ask(chain(Fake("a/1", DOWN, " "), Fake("b/2", "hi"), retries=1), run, streams=streams)
-    told = [event.outcome if isinstance(event, ModelFinished) else event.name for event in events]
+    told = [event.outcome if isinstance(event, ModelFinished) else event.type for event in events]
     assert told == (["upstream_error"] + ["text_reset"] * streams) * 2 + ["ok"]
     assert run.usage == Usage(6, 2)
 
@@ -136,16 +137,16 @@ async def test_this_turns_images_need_a_model_that_sees():
 
 async def test_other_images_are_left_out_with_a_warning():
     blind, run = Fake("a/1", "hi", vision=False), Run("a")
-    result = Message("tool", (ToolResult("c", "shot", images=(IMAGE,)),))
+    result = Message("tool", (ToolResult("c", "shot", media=(IMAGE,)),))
     messages = [user("hi"), assistant(ToolCall("c", "camera", {})), result]
     await ask(chain(blind), run, history=[user("Look.", IMAGE)], messages=messages)
     [request] = blind.requests
-    assert request.history[0].parts == ("Look.", fallback.IMAGE_LEFT_OUT)
-    assert request.messages[2].parts == (ToolResult("c", f"shot\n{fallback.IMAGE_LEFT_OUT}"),)
+    assert request.history[0].parts == ("Look.", NOT_SEEN)
+    assert request.messages[2].parts == (ToolResult("c", f"shot\n{NOT_SEEN}"),)
     assert ["a/1 cannot see images" in warning for warning in run.warnings] == [True]
 
 
 async def test_a_cost_limit_without_a_price_is_a_warning():
     run = Run("lead", limits=Limits(max_cost=1))
-    await ask(chain(Fake("a/1", "hi")), run.child("writer", Limits()))
+    await ask(chain(Fake("a/1", "hi")), run.child("writer", Limits(), "c1", can_pause=False))
     assert "max_cost does not count a/1" in run.warnings[0]

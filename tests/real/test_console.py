@@ -270,7 +270,9 @@ async def test_a_remote_session_is_continued_and_a_lost_one_is_replaced(
     assert [chat.messages for chat in zero.chats.values()] == [["I am Ada.", "Who am I?"]]
 
     config["server"] = {"secret": "another secret, as after a restart, and long enough"}
-    bridge.service.swap(Source(write_config(tmp_path, config, model.provider())).catalog())
+    bridge.service.swap(
+        Source(write_config(tmp_path, config, model.provider())).catalog(bridge.service.catalog)
+    )
     await console.say("Still there?")
     await expect(console.answer.locator(".warning")).to_contain_text("session had ended")
     assert "I am Ada." in zero.prompts[-1]

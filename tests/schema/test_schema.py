@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft7Validator, Draft202012Validator
 
-from bridge.cli.schema import schema as module
+from bridge import schema as module
 from bridge.core.errors import BridgeError
 from bridge.schema import Schema
 from bridge.schema.rules import TYPES, read_rules

@@ -196,5 +196,5 @@ async def test_a_reload_cannot_count_on_a_redis_that_is_not_in_use(start, model,
 
     await until(lambda: bridge.metric("bridge_config_reloads_total"))
     watching.cancel()
-    assert bridge.service.long.max_wait is None
+    assert bridge.service.max_wait is None
     assert "refusing --workers 2" in caplog.text

@@ -9,8 +9,7 @@ import pytest
 from PIL import Image
 
 from bridge.catalog.source import Source
-from bridge.core.messages import Image as Picture
-from bridge.core.messages import Message, Opaque, ToolCall, ToolResult, assistant, user
+from bridge.core.messages import Media, Message, Opaque, ToolCall, ToolResult, assistant, user
 from bridge.service import approvals, paused
 from tests.support.bridge import ERAS, messages_of, write_config
 from tests.support.long_turns import (
@@ -34,7 +33,9 @@ MESSAGES = "/v1/agents/assistant/messages"
 @pytest.fixture
 def reload(model, tmp_path):
     def reload(bridge, config):
-        bridge.service.swap(Source(write_config(tmp_path, config, model.provider())).catalog())
+        bridge.service.swap(
+            Source(write_config(tmp_path, config, model.provider())).catalog(bridge.service.catalog)
+        )
 
     return reload
 
@@ -45,7 +46,9 @@ async def test_the_tool_waits_for_a_yes_and_runs_once(start, model, tmp_path, er
     model.script(PAY, "paid")
     waiting = await bridge.send(era=era)
     assert (waiting.turn["stop_reason"], waiting.is_error) == ("approval", False)
-    assert waiting.turn["calls"] == [{"id": "call_1", "name": "pay", "input": PAY.input}]
+    assert waiting.turn["calls"] == [
+        {"id": "call_1", "name": "pay", "input": PAY.input, "agent": "assistant"}
+    ]
     assert "pay did not run" in waiting.text
     assert paid(tmp_path) == []
 
@@ -120,7 +123,7 @@ async def test_a_resumed_turn_keeps_all_that_it_had(start, model, tmp_path, api)
 
 
 def test_every_kind_of_part_survives_the_token():
-    picture = Picture("aGk=", "image/png")
+    picture = Media("aGk=", "image/png")
     messages = [
         user("ToolCall", picture),
         assistant(Opaque("lab/m", {"a": [None]}), "", ToolCall("c", "t", {"x": 1.5}, "broken")),
@@ -224,7 +227,7 @@ async def test_a_reload_keeps_tokens_as_they_were(start, model, tmp_path, reload
 
     remote = {"type": "hermes", "url": model.url}
     reload(bridge, {"agents": {"assistant": remote, "other": CLERK}, "server": rotated})
-    assert "remote agent" in (await resume(bridge, waiting)).text
+    assert "an agent of another type" in (await resume(bridge, waiting)).text
 
     broken = {"gone": {"command": str(tmp_path / "no-such-program")}}
     reload(bridge, gated({"mcp_servers": ["gone"]}, mcp_servers=broken, server=rotated))

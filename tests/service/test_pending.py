@@ -48,7 +48,7 @@ async def test_a_slow_turn_is_pending_until_its_answer_is_collected(start, model
 
 
 async def test_a_quick_turn_stores_nothing(start, monkeypatch):
-    monkeypatch.delattr(records, "seal")
+    monkeypatch.delattr("bridge.service.store.seal_for")
     bridge = await start({"server": {"max_wait": 60}})
     answer = await bridge.send()
     assert (answer.text, "handle" in answer.turn) == ("ok", False)
@@ -72,7 +72,7 @@ async def test_progress_goes_to_whoever_waits(start, model):
     bridge = await start(gated(server=SOON), files=TOOLS)
     model.script(held := Held(Call("look", {"what": "x"})))
     pending = await bridge.send()
-    bridge.service.swap(Source(rewrite(bridge, "0.05", "60")).catalog())
+    bridge.service.swap(Source(rewrite(bridge, "0.05", "60")).catalog(bridge.service.catalog))
     waiting = asyncio.create_task(reply(bridge, pending, meta={"progressToken": 1}))
     [job] = bridge.service.pending._jobs.values()
     await until(lambda: job._listeners)
@@ -194,9 +194,9 @@ async def test_results_are_bounded_in_number_and_expire(start, model, monkeypatc
     assert (await reply(bridge, older)).error["code"] == "not_found"
     assert (await reply(bridge, newer)).text == "at last"
 
-    monkeypatch.setattr(records, "KEEP_SECONDS", 0.01)
+    monkeypatch.setattr(bridge.service.pending._records._store, "_seconds", 0.01)
     brief = await finished()
-    await until(lambda: not bridge.service.long._records._results._items)
+    await until(lambda: not bridge.service.pending._records._store._memory._items)
     assert (await reply(bridge, brief)).error["code"] == "not_found"
 
 
@@ -284,7 +284,7 @@ async def test_stdio_waits_50_seconds_and_imports_no_redis(tmp_path, model):
         "from bridge.service import Service\n"
         "service = Service(Source(pathlib.Path(sys.argv[1])).catalog(), stdio=True)\n"
         "BridgeServer(service)\n"
-        "print(service.long.max_wait, *{'redis', 'docket', 'fastmcp_tasks'} & set(sys.modules))"
+        "print(service.max_wait, *{'redis', 'docket', 'fastmcp_tasks'} & set(sys.modules))"
     )
     config = write_config(tmp_path, gated(), model.provider(), TOOLS)
     process = await asyncio.create_subprocess_exec(

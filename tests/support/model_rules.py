@@ -117,7 +117,7 @@ def check_responses(body):
                 need({*schema.get("required", ())} == {*schema["properties"]}, "required")
     called, waiting = set(), set()
     for item, following in zip(items, [*items[1:], {}], strict=True):
-        kind = item["type"]
+        kind = item.get("type", "message")
         if kind == "reasoning":
             need(item.get("encrypted_content"), "item not found: nothing is stored")
             need(following.get("id"), "a reasoning item came without its following item")

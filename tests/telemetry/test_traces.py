@@ -7,8 +7,8 @@ import pytest
 
 from bridge.core.events import StepStarted, ToolStarted, TurnFinished
 from bridge.core.messages import ToolCall
+from bridge.core.result import Result
 from bridge.core.run import Caller, Run
-from bridge.core.turn import Result
 from bridge.telemetry import spool, traces
 from bridge.telemetry.spool import Spool
 from bridge.telemetry.traces import Traces
@@ -55,7 +55,7 @@ async def test_a_turn_is_traced_with_content_only_when_asked(start, model, tmp_p
 def test_any_value_gives_one_short_line_without_tokens(tmp_path):
     deep = json.loads("[" * 500 + "]" * 500)
     odd = {"a": "\ud800 the-bearer", "b": 10**30, "deep": deep, "long": ["x" * 10**5] * 100}
-    sealed = Result("hi", fields={"resume_token": "sealed", "continuation": "sealed"})
+    sealed = Result("hi", resume_token="sealed", continuation="sealed")
     run = Run("a", caller=Caller(token="the-bearer"))
     trace(tmp_path, ToolStarted(ToolCall("1", "t", odd), "t"), TurnFinished(sealed, 1), run=run)
     started, finished = lines(tmp_path)

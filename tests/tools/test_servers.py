@@ -49,8 +49,8 @@ async def test_a_result_of_2_mb_is_clipped_with_its_full_size(lab, serve, model)
 async def test_a_message_past_the_limit_fails_its_call_and_the_next_works(
     lab, serve, model, monkeypatch
 ):
-    for wire in ("process", "endpoint"):
-        monkeypatch.setattr(f"bridge.tools.mcp.{wire}.MAX_MESSAGE_BYTES", 100_000)
+    for wire in ("compat.mcp", "tools.mcp.endpoint"):
+        monkeypatch.setattr(f"bridge.{wire}.MAX_MESSAGE_BYTES", 100_000)
     settings, calls = lab
     bridge = await serve(settings)
     sizes = (90_000, 90_000, 110_000, 1)

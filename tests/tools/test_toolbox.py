@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bridge.tools.loading import Unusable
-from bridge.tools.schemas import portable
+from bridge.tools.schemas import offered
 from bridge.tools.toolbox import legal_name
 from tests.support.models import APIS, Call
 from tests.support.tool_calls import use, use_all
@@ -149,15 +149,15 @@ async def test_an_odd_schema_stays_usable_or_costs_one_tool(site, serve, model, 
 
 
 def test_a_shown_schema_has_a_plain_root_and_no_pattern():
-    assert portable(ODD_SCHEMAS["either"]) == {
+    assert offered(ODD_SCHEMAS["either"]) == {
         "type": "object",
         "properties": {"id": TEXT, "url": TEXT},
     }
-    assert portable(ODD_SCHEMAS["pin"])["properties"] == {
-        "pattern": {**TEXT, "description": r"Must match ^(?!0)\d{4}$"}
+    assert offered(ODD_SCHEMAS["pin"])["properties"] == {
+        "pattern": {**TEXT, "description": r"(pattern: ^(?!0)\d{4}$)"}
     }
     kinds = [{"properties": {"kind": {"const": kind}}, "required": ["kind"]} for kind in "ab"]
-    assert portable({"oneOf": kinds}) == {
+    assert offered({"oneOf": kinds}) == {
         "type": "object",
         "properties": {"kind": {"anyOf": [{"const": "a"}, {"const": "b"}]}},
         "required": ["kind"],
@@ -178,7 +178,7 @@ ANY_JSON = st.recursive(
 @given(ANY_JSON)
 def test_any_schema_is_made_plain_or_found_unusable(schema):
     try:
-        shown = portable(schema)
+        shown = offered(schema)
     except Unusable as error:
         assert str(error).startswith("its schema")
     else:

@@ -7,8 +7,7 @@ import itertools
 from urllib.parse import quote
 
 from bridge import __version__
-from bridge.agents.link import HttpReply, HttpSession
-from bridge.config import AgentSettings
+from bridge.agents.remote import HttpReply, HttpSession
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 
@@ -17,11 +16,11 @@ SESSION = "Mcp-Session-Id"
 
 
 class McpSession:
-    def __init__(self, link: HttpSession, settings: AgentSettings) -> None:
+    def __init__(self, link: HttpSession, token: str | None, project: str | None) -> None:
         self._link, self._peer = link, link.peer
-        project = f"/p-{quote(settings.project, safe='')}" if settings.project else ""
+        project = f"/p-{quote(project, safe='')}" if project else ""
         # Without the last slash it redirects, and drops the project.
-        self._path = f"/mcp/t-{quote(settings.token or '', safe='')}{project}/http/"
+        self._path = f"/mcp/t-{quote(token or '', safe='')}{project}/http/"
         self._headers = {
             "Accept": "application/json, text/event-stream",
             "MCP-Protocol-Version": PROTOCOL,

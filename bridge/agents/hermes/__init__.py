@@ -1,187 +1,32 @@
-"""Hermes Agent, through its dashboard: a session for each turn, deleted afterwards."""
+"""`type: hermes`"""
 
-import asyncio
-import re
-from collections.abc import Sequence
-from contextlib import aclosing, suppress
+from collections.abc import Iterator
 
-import orjson
+from pydantic import Field
 
-from bridge.agents.hermes.login import Login
-from bridge.agents.hermes.socket import Socket
-from bridge.agents.link import HttpSession, Peer, object_at, text_at, uninterrupted
-from bridge.agents.prompt import Line, compose, entries
-from bridge.agents.relay import Answer, Relay
-from bridge.config import AgentSettings
-from bridge.core.messages import Image, Json, ToolCall
-from bridge.core.result import Usage
-from bridge.core.run import Run
-from bridge.core.text import clip
-from bridge.core.turn import Turn
-
-INTERRUPTS = 4
-INTERRUPT_SECONDS = 1.0
-MAX_NAME_CHARS = 128
-NOT_STORED = 4007
-
-# Hermes replaces `@file:x`, `@url:x`, `@diff` and the like with what they name. Before that it
-# strips terminal codes that end in a tilde, which could hide a reference from the other two cases.
-_REFERENCE = re.compile(r"(?<![\w/])@(?=(?:diff|staged)\b|\w+:|[\w\x1b^\[]*~)")
+from bridge.agents import Entry, Parts
+from bridge.agents.external import RemoteSettings
+from bridge.config.problems import KeyPath
+from bridge.config.values import Line, Token
 
 
-def as_plain_text(prompt: str) -> str:
-    return _REFERENCE.sub("@\N{WORD JOINER}", prompt)
+class Settings(RemoteSettings):
+    token: Token | None = Field(default=None, repr=False, description="Its token.")
+    username: Line | None = Field(default=None, description="The name to log in with.")
+    password: str | None = Field(default=None, repr=False, description="The password.")
+
+    def problems(self) -> Iterator[tuple[KeyPath, str]]:
+        if bool(self.username) != bool(self.password):
+            missing = "password" if self.username else "username"
+            yield (missing,), "is missing or empty. This hermes agent needs it"
 
 
-class Hermes:
-    def __init__(self, name: str, settings: AgentSettings) -> None:
-        self.peer = Peer("Hermes", name, settings.url)
-        self._login = Login(self.peer, settings)
+def build(name: str, settings: Settings, parts: Parts) -> Entry:
+    from bridge.agents.hermes.session import Hermes
+    from bridge.agents.remote import remote_entry
 
-    async def ask(self, turn: Turn, run: Run, relay: Relay) -> Answer:
-        link = HttpSession(self.peer)
-        run.defer(link.aclose)
-        session = Session(link, self._login, run)
-        await session.connect()
-        run.defer(session.remove_anew)
-        run.defer(session.remove)
-        await uninterrupted(session.create(entries(turn.history, run)), run)
-        for image in turn.message.images:
-            await session.attach(image)
-        return Answer(await session.submit(as_plain_text(compose(turn)), relay))
-
-    async def check(self) -> None:
-        async with aclosing(HttpSession(self.peer)) as link:
-            await (await self._login.connect(link)).close()
-
-
-class Session:
-    _socket: Socket
-
-    def __init__(self, link: HttpSession, login: Login, run: Run) -> None:
-        self._link, self._peer, self._login, self._run = link, link.peer, login, run
-        self._id = ""
-        self._first_stored_id = self._last_stored_id = ""
-        self._relay: Relay | None = None  # set while the turn listens
-        self._working = False
-        self._ending: Json | None = None
-
-    async def connect(self) -> None:
-        websocket = await self._login.connect(self._link)
-        self._socket = Socket(self._peer, websocket, self._on_event, self._run.warn)
-        self._run.defer(self._socket.close)
-
-    async def create(self, history: Sequence[Line]) -> None:
-        params = {"messages": history, "close_on_disconnect": True}
-        created = await self._socket.call("session.create", params)
-        self._id = text_at(created, "session_id")
-        self._first_stored_id = self._last_stored_id = text_at(created, "stored_session_id")
-        if not self._id:
-            raise self._peer.garbled()
-
-    async def attach(self, image: Image) -> None:
-        # `image.attach_bytes` names its file by the second, so two callers would share one.
-        # The upload route adds random letters, which holds between replicas too.
-        body = {"data_url": f"data:{image.mime_type};base64,{image.data}"}
-        stored = await self._login.post(self._link, "/api/chat/image-upload", body)
-        params = {"session_id": self._id, "path": text_at(stored, "path")}
-        await self._socket.call("image.attach", params)
-
-    async def submit(self, prompt: str, relay: Relay) -> str:
-        self._relay, self._working = relay, True
-        try:
-            params = {"session_id": self._id, "text": prompt}
-            reply = await self._socket.exchange("prompt.submit", params)
-            if "error" in reply:
-                self._on_event("error", self._id, object_at(reply, "error"))
-            while self._ending is None:
-                await self._socket.receive()
-        finally:
-            self._relay = None
-        relay.charge(_usage(object_at(self._ending, "usage")))
-        text, status = text_at(self._ending, "text"), self._ending.get("status", "complete")
-        if status == "interrupted":
-            raise self._peer.error("was interrupted on its own side before it answered")
-        if status != "complete":
-            raise self._peer.error(f"failed: {text}")
-        return text
-
-    def _on_event(self, kind: str, session: str, payload: Json) -> None:
-        if session != self._id:
-            return
-        if kind == "message.complete" and self._working:
-            self._ending = self._ending or payload
-            # Compressing a session stores it under a new id, which the next `session.info` tells.
-            self._working = bool(object_at(payload, "usage").get("compressions"))
-        elif kind == "error":
-            self._ending = self._ending or {"status": "error", "text": text_at(payload, "message")}
-            self._working = False
-        elif kind == "session.info":
-            self._last_stored_id = text_at(payload, "stored_session_id") or self._last_stored_id
-            self._working = self._working and self._ending is None
-        elif self._relay and self._ending is None:
-            _pass_on(kind, payload, self._relay)
-
-    async def remove_anew(self) -> None:
-        """Try again where the socket was lost, or is stuck behind a slow request."""
-        if self._id:
-            await self.connect()
-            await self.remove(interrupts=1)  # a new socket gets no events to wait for
-
-    async def remove(self, interrupts: int = INTERRUPTS) -> None:
-        if not self._id:
-            return
-        await self._stop(interrupts)
-        await self._socket.exchange("session.close", {"session_id": self._id})
-        for stored_id in {self._first_stored_id, self._last_stored_id}:
-            reply = await self._socket.exchange("session.delete", {"session_id": stored_id})
-            if "error" in reply and object_at(reply, "error").get("code") != NOT_STORED:
-                raise self._peer.error(f"kept a session: {text_at(reply['error'], 'message')}")
-        self._id = ""
-
-    async def _stop(self, interrupts: int) -> None:
-        """Wait for the work to end, or it would store the session again after its deletion."""
-        # More than once, because a turn that is just starting clears the interrupt.
-        for _ in range(interrupts):
-            if not self._working:
-                return
-            reply = await self._socket.exchange("session.interrupt", {"session_id": self._id})
-            if "error" in reply:
-                return
-            with suppress(TimeoutError):
-                async with asyncio.timeout(INTERRUPT_SECONDS):
-                    while self._working:
-                        await self._socket.receive()
-
-
-def _pass_on(kind: str, payload: Json, relay: Relay) -> None:
-    if kind == "message.delta":
-        relay.say(text_at(payload, "text"))
-    elif kind == "message.interim":
-        relay.remark(text_at(payload, "text"))
-    elif kind == "tool.start":
-        relay.tool_started(_call(payload))
-    elif kind == "tool.complete":
-        result = payload.get("result", "")
-        text = result if isinstance(result, str) else _encoded(result)
-        relay.tool_finished(_call(payload), text, failed=bool(text_at(result, "error")))
-
-
-def _call(payload: Json) -> ToolCall:
-    its_id, name = (clip(text_at(payload, key), MAX_NAME_CHARS) for key in ("tool_id", "name"))
-    arguments = object_at(payload, "args")
-    return ToolCall(its_id, name, arguments if _encoded(arguments) else {})
-
-
-def _encoded(value: object) -> str:
-    """JSON, or nothing where it is nested too deeply to be written again."""
-    try:
-        return orjson.dumps(value).decode()
-    except orjson.JSONEncodeError:
-        return ""
-
-
-def _usage(reported: Json) -> Usage:
-    counts = (reported.get(key) for key in ("prompt", "completion"))
-    sent, received = (max(count, 0) if isinstance(count, int) else 0 for count in counts)
-    return Usage(sent, received)
+    return remote_entry(
+        name,
+        settings,
+        Hermes(name, settings.url, settings.token, settings.username, settings.password),
+    )

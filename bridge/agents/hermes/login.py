@@ -9,8 +9,7 @@ from urllib.parse import quote
 
 import aiohttp
 
-from bridge.agents.link import MAX_RECEIVED_BYTES, HttpSession, Peer, text_at
-from bridge.config import AgentSettings
+from bridge.agents.remote import MAX_RECEIVED_BYTES, HttpSession, RemotePeer, text_at
 from bridge.core.messages import Json
 
 # Hermes allows an address ten logins a minute, and would lock out a corrected password too.
@@ -36,14 +35,16 @@ class Unauthorized(Exception):
 class Login:
     """Holds the pass that all of an agent's turns share."""
 
-    def __init__(self, peer: Peer, settings: AgentSettings) -> None:
-        self._peer, self._settings = peer, settings
+    def __init__(
+        self, peer: RemotePeer, token: str | None, username: str | None, password: str | None
+    ) -> None:
+        self._peer, self._token, self._username, self._password = peer, token, username, password
         self._pass: Pass | None = None
         self._lock = asyncio.Lock()
         self._failure = ""
         self._next_login = 0.0
-        peer.hide("token", settings.token)
-        peer.hide("password", settings.password)
+        peer.hide("token", token)
+        peer.hide("password", password)
 
     async def connect(self, link: HttpSession) -> aiohttp.ClientWebSocketResponse:
         return await self._admitted(link, lambda its_pass: self._connect(link, its_pass))
@@ -73,7 +74,7 @@ class Login:
             raise self._peer.error(wrong)
         if self._peer.parse(status.body).get("auth_required"):
             return Pass(cookies=await self._log_in(link))
-        return Pass(token=self._settings.token or await self._read_token(link))
+        return Pass(token=self._token or await self._read_token(link))
 
     async def _read_token(self, link: HttpSession) -> str:
         found = _PAGE_TOKEN.search((await link.request("GET", "/")).text)
@@ -83,7 +84,7 @@ class Login:
         return found[1]
 
     async def _log_in(self, link: HttpSession) -> str:
-        username, password = self._settings.username, self._settings.password
+        username, password = self._username, self._password
         if not (username and password):
             raise self._peer.error("wants a login. Set `username` and `password`")
         if time.monotonic() >= self._next_login:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import aiohttp
 import orjson
 
-from bridge.agents.link import MAX_RECEIVED_BYTES, Peer, object_at, text_at
+from bridge.agents.remote import MAX_RECEIVED_BYTES, RemotePeer, object_at, text_at
 from bridge.core.messages import Json
 from bridge.core.text import clip
 
@@ -26,7 +26,7 @@ _QUESTIONS = {
 class Socket:
     def __init__(
         self,
-        peer: Peer,
+        peer: RemotePeer,
         websocket: aiohttp.ClientWebSocketResponse,
         on_event: Callable[[str, str, Json], None],
         warn: Callable[[str], None],

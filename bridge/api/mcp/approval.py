@@ -11,6 +11,7 @@ from mcp_types import ElicitRequest, ElicitRequestFormParams, ElicitResult
 from pydantic import ValidationError
 
 from bridge.core.messages import Json
+from bridge.core.result import WaitingCall
 from bridge.service.approvals import APPROVAL_SECONDS
 
 # A required field, since some clients accept an empty form without showing it to anyone.
@@ -27,7 +28,7 @@ def can_ask(session: ServerSession) -> bool:
     return elicitation is not None and (elicitation.form is not None or elicitation.url is None)
 
 
-async def ask(session: ServerSession, calls: Sequence[Json]) -> bool | None:
+async def ask(session: ServerSession, calls: Sequence[WaitingCall]) -> bool | None:
     """On the earlier revisions. It belongs to no request, so it outlasts a pending answer."""
     try:
         return is_yes(await session.elicit_form(_question(calls), FORM))
@@ -35,7 +36,7 @@ async def ask(session: ServerSession, calls: Sequence[Json]) -> bool | None:
         return None
 
 
-def input_requests(calls: Sequence[Json], token: str) -> dict[str, ElicitRequest]:
+def input_requests(calls: Sequence[WaitingCall], token: str) -> dict[str, ElicitRequest]:
     params = ElicitRequestFormParams(message=_question(calls), requested_schema=FORM)
     return {question_key(token): ElicitRequest(params=params)}
 
@@ -51,8 +52,8 @@ def is_yes(answer: object) -> bool:
     return (answer.content or {}).get("approve") is True
 
 
-def _question(calls: Sequence[Json]) -> str:
-    shown = [f"{call['name']} {_visible(call['input'])}" for call in calls]
+def _question(calls: Sequence[WaitingCall]) -> str:
+    shown = [f"{call.name} {_visible(call.input)}" for call in calls]
     opening = "Allow this tool call?" if len(calls) == 1 else f"Allow all {len(calls)} tool calls?"
     return "\n\n".join([opening, *shown])
 

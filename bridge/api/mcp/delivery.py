@@ -11,7 +11,7 @@ from starlette.types import Message, Scope, Send
 
 from bridge.api.http import header
 from bridge.core.messages import Json
-from bridge.core.turn import Result
+from bridge.core.result import Result
 
 DELIVERY = "bridge.delivery"  # its key in the scope
 PYTHON_SDK = "python-httpx"  # how its User-Agent begins
@@ -51,14 +51,14 @@ class Delivery:
 
     def fitted(self, result: Result) -> Result:
         """Once a stream is open, a result without its images is better than none."""
-        fields = result.fields
-        lists = [name for name in ("messages", "history") if fields.get(name)]
+        lists = {name: getattr(result, name) for name in ("messages", "history")}
         streaming = self._begun and not self._converting
-        if not (lists and self._limited and streaming) or _fits(result):
+        if not (any(lists.values()) and self._limited and streaming) or _fits(result):
             return result
-        lighter = {name: [_without_images(entry) for entry in fields[name]] for name in lists}
-        warnings = [*fields["warnings"], WARNING]
-        light = replace(result, fields={**fields, **lighter, "warnings": warnings})
+        lighter: Json = {
+            name: each and list(map(_without_images, each)) for name, each in lists.items()
+        }
+        light = replace(result, **lighter, warnings=[*result.warnings, WARNING])
         return light if _fits(light) else result
 
     async def __call__(self, message: Message) -> None:
@@ -99,7 +99,7 @@ def _size(value: Any) -> int:
 
 
 def _fits(result: Result) -> bool:
-    return _size([result.text, result.output, result.fields]) <= MAX_EVENT_BYTES
+    return _size(result.as_json()) <= MAX_EVENT_BYTES
 
 
 def _without_images(entry: Json) -> Json:

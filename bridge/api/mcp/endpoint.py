@@ -3,7 +3,6 @@
 import asyncio
 from contextlib import AbstractAsyncContextManager
 
-from sse_starlette.sse import AppStatus
 from starlette.requests import Request
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
@@ -12,6 +11,7 @@ from bridge.api.http import as_utf8, caller_of, header
 from bridge.api.mcp.delivery import DELIVERY, Delivery
 from bridge.api.mcp.origin import AGENT
 from bridge.api.mcp.server import BridgeServer
+from bridge.compat.fastmcp import transport_of
 from bridge.service import Service
 
 PATH = "/mcp"
@@ -23,14 +23,11 @@ class McpEndpoint:
     """An ASGI app that takes requests as clients really send them, and hands them to FastMCP."""
 
     def __init__(self, service: Service) -> None:
-        # Otherwise SIGTERM cuts the streams of the earlier protocol revisions in mid-turn.
-        AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
         self._service = service
         self._app = BridgeServer(service).http_app(
             PATH, stateless_http=True, max_request_body_size=NO_LIMIT
         )
-        # Its one route is called directly: the bridge has routed already, and handles errors.
-        self._transport = next(each.app for each in self._app.routes if isinstance(each, Route))
+        self._transport = transport_of(self._app)
 
     def routes(self) -> list[Route]:
         return [Route(PATH, self), Route("/agents/{agent}/mcp", self)]
@@ -40,7 +37,7 @@ class McpEndpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if agent := scope["path_params"].get("agent"):
-            self._service.agent(agent, caller_of(scope))
+            self._service.catalog.agent(agent, caller_of(scope))
         send = Delivery(scope, send)
         headers = [each for each in scope["headers"] if each[0] != b"accept"]
         headers.append((b"accept", b"application/json, text/event-stream"))

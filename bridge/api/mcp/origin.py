@@ -1,24 +1,18 @@
 """Who sent the MCP request in hand, and to which endpoint."""
 
 from contextvars import ContextVar
-from typing import NamedTuple
+from dataclasses import replace
 
 from fastmcp.server.dependencies import get_context, get_http_request
 from mcp.shared.exceptions import MCPError
 from mcp_types import jsonrpc
+from starlette.types import Scope
 
-from bridge.api.http import HOLD, caller_of, header
+from bridge.api.http import caller_of, origin_of
 from bridge.core.run import Caller
-from bridge.service.requests import Hold
+from bridge.service import Origin
 
 AGENT = "bridge.agent"  # the scope key for the agent whose own endpoint was called
-
-
-class Origin(NamedTuple):
-    caller: Caller
-    agent: str | None
-    traceparent: str | None
-    hold: Hold | None
 
 
 # Of the tool call in hand. FastMCP passes a tool nothing but its arguments.
@@ -42,8 +36,13 @@ def endpoint_of_request(stdio: bool) -> tuple[Caller, str | None]:
 
 def current_origin() -> Origin:
     request = get_context().request_context
-    traceparent = request.meta.get("traceparent") if request and request.meta else None
-    http = request.request if request else None
-    if not isinstance(traceparent, str):
-        traceparent = header(http.scope, b"traceparent") if http else None
-    return Origin(*endpoint_of_call.get(), traceparent, http.scope[HOLD] if http else None)
+    caller, agent = endpoint_of_call.get()
+    origin = origin_of(request.request) if request and request.request else Origin(caller)
+    given = request.meta.get("traceparent") if request and request.meta else None
+    traceparent = given if isinstance(given, str) else origin.traceparent
+    return replace(origin, agent=agent, traceparent=traceparent)
+
+
+def http_scope() -> Scope | None:
+    request = get_context().request_context
+    return request.request.scope if request and request.request else None

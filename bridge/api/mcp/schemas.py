@@ -43,13 +43,13 @@ def message_schema(entry: Entry, *, image_paths: bool) -> Json:
             "description": "Return this turn's history entries, tool calls included, in _meta.",
         },
     }
-    if entry.settings.tiers:
+    if entry.tiers:
         properties["tier"] = {
             "type": "string",
             "enum": ["light", "medium", "heavy"],
             "description": "How capable a model should answer.",
         }
-    if entry.settings.keep_session:
+    if entry.keeps_session:
         properties["continuation"] = {
             "type": "string",
             "description": "The continuation from the last result, to go on in the same chat.",

@@ -1,10 +1,11 @@
-"""The MCP tasks extension. A task is a detached turn, and its id is the turn's handle.
+"""The MCP tasks extension. A task is a pending turn, and its id is the turn's handle.
 
 FastMCP's own engine for tasks is a job queue: it leaves arguments readable in Redis, and hands a
 dead worker's job to another, which would run a turn's tools twice.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -21,26 +22,22 @@ from mcp_types import CallToolResult, ElicitResult, RequestParams, jsonrpc
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, Field
 
+from bridge.api.http import origin_of
 from bridge.api.mcp import approval
 from bridge.api.mcp.origin import endpoint_of_request
-from bridge.api.mcp.tools import failure, success
+from bridge.api.mcp.results import failure, success
+from bridge.compat.fastmcp import RawResult
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
-from bridge.service import Call, Service
-from bridge.service.long.turns import MAX_HANDLE_CHARS
+from bridge.service import Origin, Service
+from bridge.service.pending import MAX_HANDLE_CHARS
 from bridge.service.records import KEEP_SECONDS, Record
 
 POLL_MILLISECONDS = 1000
 
 
-class TaskCreated(ToolResult):
-    """Carries a task out of a tool. The server sends `task` in its place."""
-
-    task: Json
-
-    def __init__(self, handle: str, record: Record) -> None:
-        task = {**_task(handle, record, "working"), "resultType": "task"}
-        BaseModel.__init__(self, content=[], task=task)
+def task_created(handle: str, record: Record) -> ToolResult:
+    return RawResult({**_task(handle, record, "working"), "resultType": "task"})
 
 
 class _Params(RequestParams):
@@ -48,14 +45,14 @@ class _Params(RequestParams):
     input_responses: dict[str, ElicitResult] = Field(default_factory=dict)
 
 
-_Method = Callable[[_Params, Call, ServerSession], Awaitable[Json]]
+_Method = Callable[[_Params, Origin, ServerSession], Awaitable[Json]]
 
 
 class Tasks(ServerExtension):
     identifier = TASKS_EXTENSION_ID
 
     def __init__(self, service: Service) -> None:
-        self._long = service.long
+        self._pending = service.pending
         self._stdio = service.stdio
 
     def methods(self) -> Sequence[MethodBinding]:
@@ -77,22 +74,24 @@ class Tasks(ServerExtension):
         if routed is not None and decode_header_value(routed) != params.task_id:
             raise MCPError(jsonrpc.HEADER_MISMATCH, f"{MCP_NAME_HEADER} must equal taskId")
         caller, agent = endpoint_of_request(self._stdio)
+        origin = origin_of(context.request) if context.request else Origin(caller)
+        origin = replace(origin, can_pause=True, agent=agent)
         try:
-            return await method(params, Call(caller, can_pause=True, agent=agent), context.session)
+            return await method(params, origin, context.session)
         except BridgeError as error:
             code = jsonrpc.INVALID_PARAMS if error.status < 429 else jsonrpc.INTERNAL_ERROR
             raise MCPError(code, str(error)) from None
 
-    async def _get(self, params: _Params, call: Call, session: ServerSession) -> Json:
-        record = await self._long.detached.look(params.task_id, call)
+    async def _get(self, params: _Params, origin: Origin, session: ServerSession) -> Json:
+        record = await self._pending.look(params.task_id, origin)
         task = partial(_task, params.task_id, record)
         if record.state == "pending":
-            return {**task("working"), "statusMessage": record.result.fields["progress"]}
+            return {**task("working"), "statusMessage": record.result.progress}
         if record.state == "cancelled":
             return task("cancelled")
         if record.state == "approval" and approval.can_ask(session):
-            fields = record.result.fields
-            requests = approval.input_requests(fields["calls"], fields["resume_token"])
+            paused = record.result
+            requests = approval.input_requests(paused.calls or (), paused.resume_token or "")
             wire = {key: _wire(request) for key, request in requests.items()}
             return {**task("input_required"), "inputRequests": wire}
         # "failed" is for protocol errors. A turn's error is a tool result, as without a task.
@@ -106,18 +105,18 @@ class Tasks(ServerExtension):
         )
         return {**task("completed"), "result": _wire(wrapped)}
 
-    async def _update(self, params: _Params, call: Call, session: ServerSession) -> Json:
+    async def _update(self, params: _Params, origin: Origin, session: ServerSession) -> Json:
         """An answer to any question but the open one is ignored, as the extension requires."""
-        record = await self._long.detached.look(params.task_id, call)
+        record = await self._pending.look(params.task_id, origin)
         if record.state == "approval":
-            key = approval.question_key(record.result.fields["resume_token"])
+            key = approval.question_key(record.result.resume_token or "")
             if key in params.input_responses:
                 approve = approval.is_yes(params.input_responses[key])
-                await self._long.resume_in_place(params.task_id, record, approve, call)
+                await self._pending.resume(params.task_id, record, approve, origin)
         return {}
 
-    async def _cancel(self, params: _Params, call: Call, session: ServerSession) -> Json:
-        await self._long.cancel(params.task_id, call)
+    async def _cancel(self, params: _Params, origin: Origin, session: ServerSession) -> Json:
+        await self._pending.cancel(params.task_id, origin)
         return {}
 
 

@@ -1,17 +1,37 @@
 """The bridge's MCP tools: each hands its arguments to the service, and translates the outcome."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import orjson
+from fastmcp import Context
+from fastmcp.server.dependencies import get_context
 from fastmcp.tools import Tool, ToolResult
-from mcp_types import TextContent, ToolAnnotations
+from fastmcp.tools.base import InputRequiredToolResult
+from fastmcp.utilities.tasks import TASKS_EXTENSION_ID
+from mcp_types import InputRequiredResult, ToolAnnotations
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from bridge.api.mcp.origin import Origin, current_origin
+from bridge.api.mcp import approval, schemas
+from bridge.api.mcp.delivery import DELIVERY, Delivery
+from bridge.api.mcp.origin import current_origin, http_scope
+from bridge.api.mcp.progress import Notifier
+from bridge.api.mcp.results import failure, success, text_content
+from bridge.api.mcp.tasks import task_created
+from bridge.catalog import Entry
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
-from bridge.core.turn import Result
-from bridge.service import Service
+from bridge.core.result import Result
+from bridge.inputs import read_text
+from bridge.service import Generate, SendMessage, Service
+from bridge.service.requests import Origin
+
+Work = Callable[[Json, Origin], Awaitable[Result]]
+
+# The Python SDK refuses an event past 1 MiB, and one photo takes more than that.
+MAX_WHOLE_TOKEN_CHARS = 256 * 1024
 
 
 class BridgeTool(Tool):
@@ -28,7 +48,9 @@ class BridgeTool(Tool):
 
 def get_health(service: Service) -> Tool:
     async def handle(arguments: Json, origin: Origin) -> ToolResult:
-        return ToolResult(_text(orjson.dumps(service.health(origin.caller, origin.agent)).decode()))
+        return ToolResult(
+            text_content(orjson.dumps(service.catalog.health(origin.caller, origin.agent)).decode())
+        )
 
     return BridgeTool(
         name="get_health",
@@ -39,18 +61,140 @@ def get_health(service: Service) -> Tool:
     )
 
 
-def success(result: Result) -> ToolResult:
-    structured = None
-    if result.output:
-        value = result.output.value
-        structured = value if isinstance(value, dict) else {"result": value}
-    return ToolResult(_text(result.text), structured, {"bridge/turn": result.fields})
+def generate(service: Service, agents: list[str]) -> Tool:
+    """For a caller who may generate with these agents."""
+
+    async def handle(arguments: Json, origin: Origin) -> ToolResult:
+        rest = dict(arguments)
+        agent = read_text(rest.pop("agent", None), "agent") or (agents[0] if only else "")
+        if not agent:
+            raise BridgeError("invalid_request", f"agent must be one of {', '.join(agents)}")
+        if origin.agent not in (None, agent):
+            raise BridgeError("not_found", f"this endpoint serves only {origin.agent}. Use /mcp")
+        async with Notifier(get_context()) as notifier:
+            asked = Generate(agent, rest)
+            return success(await service.submit(asked, replace(origin, listener=notifier)))
+
+    only = len(agents) == 1
+    return BridgeTool(
+        name="generate",
+        description="Prompt an agent's model directly, without its instructions, tools or history.",
+        parameters={
+            "type": "object",
+            "properties": {
+                "agent": {"type": "string", "enum": agents, "description": "Whose model to use."},
+                "prompt": {"type": "string"},
+                "system_prompt": {"type": "string"},
+                "override_model": {"type": "string", "description": "Another permitted model."},
+                "response_schema": {"type": "object", "description": "A JSON Schema."},
+            },
+            "required": ["prompt"] if only else ["agent", "prompt"],
+        },
+        annotations=ToolAnnotations(read_only_hint=True, destructive_hint=False),
+        handle=handle,
+    )
 
 
-def failure(error: BridgeError) -> ToolResult:
-    details = {"code": error.code, "retry_after": error.retry_after, "turn_id": error.turn_id}
-    return ToolResult(_text(str(error)), meta={"bridge/error": details}, is_error=True)
+def send_message(service: Service, entry: Entry, name: str) -> Tool:
+    image_paths = service.stdio and bool(service.settings.server.image_roots)
+    return BridgeTool(
+        name=name,
+        title=entry.title,
+        description=schemas.description(entry),
+        parameters=schemas.message_schema(entry, image_paths=image_paths),
+        handle=partial(_turn, service, partial(_send, service, entry.name), opens=True),
+    )
 
 
-def _text(text: str) -> list[TextContent]:
-    return [TextContent(type="text", text=text)]
+def get_reply(service: Service) -> Tool:
+    properties = {
+        "handle": {"type": "string", "description": "The handle from the pending result."},
+        "cancel": {"type": "boolean", "description": "End the turn instead of waiting for it."},
+    }
+    return BridgeTool(
+        name="get_reply",
+        description="Wait for the answer of an agent whose result was pending. "
+        "If it is pending again, call this again with the same handle.",
+        parameters={"type": "object", "properties": properties, "required": ["handle"]},
+        annotations=ToolAnnotations(destructive_hint=False, idempotent_hint=True),
+        handle=partial(_turn, service, service.get_reply),
+    )
+
+
+def resume(service: Service) -> Tool:
+    properties = {
+        "resume_token": {"type": "string", "description": 'From _meta["bridge/turn"].'},
+        "approve": {"type": "boolean", "description": "The person's decision."},
+    }
+    return BridgeTool(
+        name="resume",
+        description="For applications, not for models: pass on a person's decision about the "
+        "tool calls for which a turn has paused. Only the application is given the token.",
+        parameters={"type": "object", "properties": properties, "required": list(properties)},
+        annotations=ToolAnnotations(read_only_hint=False, destructive_hint=True),
+        handle=partial(_turn, service, partial(_resume, service)),
+    )
+
+
+async def _send(service: Service, agent: str, arguments: Json, origin: Origin) -> Result:
+    return await service.submit(SendMessage(agent, arguments), origin)
+
+
+async def _resume(
+    service: Service, arguments: Json, origin: Origin, repeated: Json | None = None
+) -> Result:
+    return await service.submit(await service.approvals.read(arguments, origin, repeated), origin)
+
+
+async def _turn(
+    service: Service, work: Work, arguments: Json, origin: Origin, *, opens: bool = False
+) -> ToolResult:
+    """Around any tool whose turn may end pending, or paused.
+
+    `opens`: these arguments open the turn, and an answer to `input_required` repeats them.
+    """
+    context, sent = get_context(), arguments
+    session = context.session
+    modern = session.protocol_version in MODERN_PROTOCOL_VERSIONS
+    if modern and (answer := _answer(context)):
+        work, arguments = partial(_resume, service, repeated=arguments), answer
+    # On the earlier revisions a question needs a lasting connection, which only stdio has.
+    asks = service.stdio and not modern and approval.can_ask(session)
+    scope = http_scope()
+    delivery: Delivery | None = scope[DELIVERY] if scope else None
+    if delivery and sent.get("transcript"):
+        delivery.expect([sent.get("message"), sent.get("images")])
+    async with Notifier(context) as notifier:
+        origin = replace(
+            origin,
+            listener=notifier,
+            can_pause=True,
+            can_wait=True,
+            as_task=modern and context.client_extension_settings(TASKS_EXTENSION_ID) is not None,
+            ask=partial(approval.ask, session) if asks else None,
+            local=service.stdio,
+        )
+        result = await work(arguments, origin)
+    if result.stop_reason == "pending" and result.handle and origin.as_task:
+        return task_created(result.handle, await service.pending.look(result.handle, origin))
+    if result.calls and (token := result.resume_token) and modern and approval.can_ask(session):
+        if opens and not service.stdio and len(token) > MAX_WHOLE_TOKEN_CHARS:
+            token = await service.approvals.lightened(token, origin)
+        requests = approval.input_requests(result.calls, token)
+        question = InputRequiredResult(input_requests={**requests}, request_state=token)
+        return InputRequiredToolResult(question)
+    return success(delivery.fitted(result) if delivery else result)
+
+
+def _answer(context: Context) -> Json | None:
+    """`resume`'s arguments, if this call answers `input_required`. Without state, it does not."""
+    token = context.request_state
+    if token is None:
+        return None
+    key = approval.question_key(token)
+    answer = (context.input_responses or {}).get(key)
+    if answer is None:
+        raise BridgeError(
+            "invalid_request", f"inputResponses lacks {key!r}. Ask the user, and send it again"
+        )
+    return {"resume_token": token, "approve": approval.is_yes(answer)}

@@ -2,21 +2,21 @@
 
 import asyncio
 import logging
-import time
 from dataclasses import replace
 
 from bridge.config import EMBEDDED_MODEL, ModelSettings
-from bridge.core.dependency import Health
+from bridge.core.dependency import Health, Stage
 from bridge.core.errors import ModelError
-from bridge.core.events import TextDelta
 from bridge.core.messages import assistant
 from bridge.core.model import Completion, ModelInfo, ModelRequest
 from bridge.core.result import Usage
 from bridge.core.run import Run
+from bridge.core.streaming import TextStream
 from bridge.core.text import encodable
 from bridge.core.tool import NO_TOOLS
 from bridge.models.conversation import tidy
 from bridge.models.embedded.process import Child
+from bridge.models.provider import Provider
 
 MAX_OUTPUT_TOKENS = 1024
 # Text with more characters than this for each token of the window is refused without counting.
@@ -29,12 +29,24 @@ OPTIONS = {  # with the least and the greatest value of each
     "top_p": (0.01, 1),
 }
 
+STAGES: dict[Stage, str] = {
+    "waiting": "waiting for another process that prepares it",
+    "downloading": "downloading, this once",
+    "converting": "converting, this once",
+    "loading": "loading",
+}
+
+
 OTHER_MODELS = (
     "set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model, as in --model ollama/qwen3"
 )
 CALLS_NO_TOOLS = f"the embedded model cannot call tools; for those, {OTHER_MODELS}"
 
 log = logging.getLogger(__name__)
+
+
+def build(settings: ModelSettings, provider: Provider, health: Health) -> "EmbeddedModel":
+    return EmbeddedModel(settings)
 
 
 class EmbeddedModel:
@@ -62,7 +74,7 @@ class EmbeddedModel:
         await self._child.end()
 
     async def complete(self, request: ModelRequest, run: Run) -> Completion:
-        started = time.monotonic()
+        text = TextStream(run if request.streams else None)
         if request.tools:
             run.warn(CALLS_NO_TOOLS)
         async with self._answering:
@@ -71,7 +83,7 @@ class EmbeddedModel:
                 raise ModelError(error.message)
             self._ask(request)
             try:
-                return await self._read_answer(request, run, started)
+                return await self._read_answer(text)
             except ModelError:
                 raise
             except BaseException:
@@ -100,7 +112,7 @@ class EmbeddedModel:
         except (ModelError, OSError) as error:
             self._child.kill()
             cause = error.message if isinstance(error, ModelError) else f"cannot start: {error}"
-            self.health.set("error", cause)
+            self.health.set("error", cause, self.health.stage)  # the stage at which it failed
             return ModelError(cause)
         window = message["context_window"]
         self.info.context_window = min(self._settings.context_window or window, window)
@@ -115,11 +127,11 @@ class EmbeddedModel:
             if not (isinstance(value, int | float) and least <= value <= most):
                 raise ModelError(f"the option {name} must be a number from {least} to {most}")
 
-    def _report(self, doing: str) -> None:
+    def _report(self, stage: Stage) -> None:
         # Reloading after a cancelled answer takes a moment, and must not make the agent unready.
         if self.health.status != "ok":
-            self.health.set("starting", doing)
-            log.info("%s: %s", self.info.name, doing)
+            self.health.set("starting", STAGES[stage], stage)
+            log.info("%s: %s", self.info.name, STAGES[stage])
 
     def _ask(self, request: ModelRequest) -> None:
         chat, window = to_chat(request), self.info.context_window or 0
@@ -137,21 +149,17 @@ class EmbeddedModel:
             }
         )
 
-    async def _read_answer(self, request: ModelRequest, run: Run, started: float) -> Completion:
+    async def _read_answer(self, text: TextStream) -> Completion:
         pieces: list[str] = []
-        first_token_seconds = None
         while "text" in (message := await self._child.receive()):
-            if not pieces:
-                first_token_seconds = time.monotonic() - started
             pieces.append(message["text"])
-            if request.streams:
-                run.emit(TextDelta(message["text"]))
+            text.say(message["text"])
         return Completion(
             assistant("".join(pieces)) if pieces else assistant(),
             self.info.name,
             message["finish"],
             Usage(message["input_tokens"], message["output_tokens"]),
-            first_token_seconds,
+            text.first_token_seconds,
         )
 
 

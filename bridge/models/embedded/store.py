@@ -9,12 +9,13 @@ from pathlib import Path
 import huggingface_hub
 from filelock import FileLock, Timeout
 
+from bridge.core.dependency import Stage
 from bridge.core.errors import ModelError
 from bridge.models.embedded.convert import SUPPORTED, check, convert
 
 SMALL_FILES, WEIGHTS = ("config.json", "tokenizer.json"), "model.safetensors"
 
-Report = Callable[[str], None]
+Report = Callable[[Stage], None]
 
 
 def prepare(model_id: str, report: Report) -> Path:
@@ -50,7 +51,7 @@ def _locked(path: Path, report: Report) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        report("waiting for another process that prepares it")
+        report("waiting")
         lock.acquire()
     try:
         yield
@@ -64,9 +65,9 @@ def _make(model_id: str, ready: Path, report: Report) -> None:
         source = Path(model_id)
         check(source)
     else:
-        report("downloading, this once")
+        report("downloading")
         source = _download(model_id, download)
-    report("converting, this once")
+    report("converting")
     shutil.rmtree(partial, ignore_errors=True)
     convert(source, partial)
     partial.rename(ready)

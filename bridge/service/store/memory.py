@@ -14,7 +14,10 @@ class _Item(NamedTuple):
 
 
 class MemoryStore:
-    """When it is full, the owner who holds most of what is short gives up their oldest item."""
+    """When it is full, the owner who holds most of what is short gives up their oldest item.
+
+    The caches of cachetools know no owners, so one caller could push out all the others.
+    """
 
     def __init__(self, max_items: int, max_chars: float = float("inf")) -> None:
         self._items: dict[str, _Item] = {}

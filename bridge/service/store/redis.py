@@ -37,7 +37,7 @@ def needs_shared_store(settings: Settings) -> str | None:
         return None
     if settings.server.max_wait is not None:
         return "server.max_wait is set, and only the process that issued a handle knows it"
-    if gated := next((name for name, agent in settings.agents.items() if agent.approve), None):
+    if gated := next((name for name, agent in settings.agents.items() if agent.asks), None):
         return f"agents.{gated}.approve is set, and only the process that paused a turn resumes it"
     return None
 

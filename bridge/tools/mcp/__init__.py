@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Listing", "ToolServers"]
 
-MAX_MESSAGE_BYTES = 64 * 2**20  # from a server: one line, event or body
-
 
 class ToolServers:
     """Nothing is started until a server is probed or used."""

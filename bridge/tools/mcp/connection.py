@@ -8,15 +8,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import anyio
-import httpx2
 from mcp import Client, types
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from bridge import __version__
+from bridge.compat.mcp import Watched, never_arrived
 from bridge.config import McpServerSettings
 from bridge.core.messages import Json
 from bridge.tools.mcp.endpoint import Endpoint
@@ -88,7 +88,7 @@ class Connection:
         try:
             return await self._client.call_tool(tool, arguments)
         except MCPError as error:
-            if _never_arrived(error):
+            if never_arrived(error):
                 self._lose(self._explain(error))
                 raise NotSent from None
             if isinstance(error, ConnectionClosedError):
@@ -173,7 +173,7 @@ class Connection:
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:
         async with self._wire.open() as (incoming, outgoing):
-            yield _Watched(incoming, self._on_hang_up), outgoing
+            yield Watched(incoming, self._on_hang_up), outgoing
 
     def _on_hang_up(self) -> None:
         # Before the first list, the handshake fails by itself, and has more to say.
@@ -205,28 +205,3 @@ class Connection:
         if isinstance(error, FileNotFoundError | NotADirectoryError):
             return str(error)
         return self._wire.explain(error, used=self.listing is not None)
-
-
-def _never_arrived(error: MCPError) -> bool:
-    # The SDK also fails to connect while it resumes the answer of a call that did arrive.
-    refused = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-    at_first_send = error.message.startswith("HTTP request failed")
-    return isinstance(error, SessionNotFoundError) or (refused and at_first_send)
-
-
-class _Watched:
-    """A stream of messages that reports its end, which the SDK keeps to itself."""
-
-    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
-        self._stream, self._on_end = stream, on_end
-
-    def __aiter__(self) -> Any:
-        return aiter(self._stream)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None:
-            self._on_end()
-        await self._stream.aclose()

@@ -6,16 +6,17 @@ import ssl
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from bridge import net
+from bridge.compat.mcp import MAX_MESSAGE_BYTES
 from bridge.config import McpServerSettings
 from bridge.core.text import redact
-from bridge.tools.mcp import MAX_MESSAGE_BYTES
 
 CONNECT_SECONDS = 10.0
 # Below the 5 s of uvicorn and Node.js, or a call could meet a connection as the server closes it.
@@ -41,7 +42,7 @@ class Endpoint:
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
         url, limit = self._settings.url or "", MAX_MESSAGE_BYTES
-        client = self._client(await asyncio.to_thread(_tls))
+        client = self._client(await asyncio.to_thread(net.tls))
         if self._settings.transport == "sse":
             factory: Any = lambda **_: client  # noqa: E731
             async with sse_client(url, httpx_client_factory=factory, max_sse_event_size=limit) as s:
@@ -84,6 +85,7 @@ class Endpoint:
         client = httpx2.AsyncClient(
             headers=headers,
             verify=tls,
+            mounts=net.NEVER_PROXIED,
             # Each call has a time limit of its own, and turns are limited before they get here.
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS),
@@ -123,12 +125,6 @@ class _Bounded(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._stream.aclose()
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    """Loading the trusted certificates is most of what a new client costs."""
-    return httpx2.create_ssl_context()
 
 
 def is_call(request: httpx2.Request) -> bool:

@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from bridge.core.messages import Json
+from bridge.core.messages import Json, ToolCall
 from bridge.core.run import Run
 from bridge.core.text import encodable
 from bridge.core.tool import Tool, ToolOutput
 from bridge.tools.loading import Unusable
-from bridge.tools.schemas import Checker, portable
+from bridge.tools.schemas import Checker, offered
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MAX_PAGES = 1000
 MAX_TOOLS = 5000
 
-Call = Callable[[str, Json, Run], Awaitable[ToolOutput]]
+Call = Callable[[str, ToolCall, Run], Awaitable[ToolOutput]]
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def _tool(server: str, entry: Json, call: Call) -> Tool:
         f"{server}__{name}",
         label=f"{server}/{name}",
         description=encodable(str(entry.get("description") or entry.get("title") or "")),
-        schema=portable(schema),
+        schema=offered(schema),
         call=partial(call, name),
         check=Checker(f"{server}/{name}", schema).problems,
         read_only=read_only,

@@ -1,7 +1,6 @@
 """An MCP server that the bridge starts itself, and speaks to on stdio."""
 
 import asyncio
-import codecs
 import logging
 import os
 import shutil
@@ -10,21 +9,19 @@ import threading
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from encodings import utf_8
 from pathlib import Path
 from typing import Any
 
 from mcp.client.stdio import StdioServerParameters, stdio_client
 
+from bridge.compat.mcp import BOUNDED_UTF_8
 from bridge.config import McpServerSettings
 from bridge.core.text import clip, redact
-from bridge.tools.mcp import MAX_MESSAGE_BYTES
 
 MAX_STDERR_LINE_BYTES = 65_536
 MAX_SHOWN_CHARS = 1000
 LINES_KEPT = 20
 LAST_WORDS_CHARS = 250
-BOUNDED_UTF_8 = "bridge_bounded_utf_8"
 
 log = logging.getLogger(__name__)
 content_log = logging.getLogger("bridge.content")  # a server may print what it was asked
@@ -98,21 +95,3 @@ class Process:
                     self._lines.append(clip(redact(line, *secrets), MAX_SHOWN_CHARS))
                     content_log.debug("%s: %r", self._name, self._lines[-1])
                 at_start = chunk.endswith(b"\n")
-
-
-class _BoundedLines(utf_8.IncrementalDecoder):
-    """The SDK gathers a line of stdout without limit, and lets only a decoder see it grow."""
-
-    _length = 0  # of the line so far
-
-    def decode(self, input: Any, final: bool = False) -> str:
-        first, *others = input.split(b"\n")
-        if self._length + len(first) > MAX_MESSAGE_BYTES:
-            log.warning("a tool server sent more than %d bytes at once", MAX_MESSAGE_BYTES)
-            raise ConnectionError  # the SDK takes it as a broken pipe, and stops the server
-        self._length = len(others[-1]) if others else self._length + len(first)
-        return super().decode(input, final)
-
-
-_codec = codecs.CodecInfo(utf_8.encode, utf_8.decode, incrementaldecoder=_BoundedLines)
-codecs.register({BOUNDED_UTF_8: _codec}.get)

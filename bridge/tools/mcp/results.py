@@ -1,19 +1,20 @@
 """An MCP server's result, as text and images."""
 
 import base64
+from contextlib import suppress
 
 import mcp.types as mcp
 import pydantic_core
 
-from bridge.core.messages import Image
+from bridge.core.messages import Media
 from bridge.core.tool import ToolOutput
-from bridge.tools.results import image_or_note, joined
+from bridge.tools.results import image_or_note, joined, text_in
 
 MAX_IMAGES = 10
 
 
 async def from_mcp(result: mcp.CallToolResult) -> ToolOutput:
-    parts: list[str | Image] = []
+    parts: list[str | Media] = []
     images = 0
     for block in result.content:
         if (data := _image_data(block)) is None:
@@ -52,7 +53,7 @@ def _text(block: mcp.ContentBlock) -> str:
 
 
 def _blob_text(resource: mcp.BlobResourceContents) -> str:
-    try:
-        return base64.b64decode(resource.blob).decode()
-    except ValueError:
-        return f"[Binary content ({resource.mime_type or 'of unknown type'}) was left out.]"
+    with suppress(ValueError):
+        if (text := text_in(base64.b64decode(resource.blob))) is not None:
+            return text
+    return f"[Binary content ({resource.mime_type or 'of unknown type'}) was left out.]"

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from bridge.config import McpServerSettings
 from bridge.core.dependency import Health
 from bridge.core.errors import BridgeError
-from bridge.core.messages import Json
+from bridge.core.messages import Json, ToolCall
 from bridge.core.run import Run
 from bridge.core.text import redact_for_caller
 from bridge.core.tool import ToolOutput
@@ -97,9 +97,9 @@ class ToolServer:
         run.warn(f"going on without its tools, since {failure}")
         return None
 
-    async def _call(self, tool: str, arguments: Json, run: Run) -> ToolOutput:
+    async def _call(self, tool: str, call: ToolCall, run: Run) -> ToolOutput:
         try:
-            output = await self._send(tool, arguments, run)
+            output = await self._send(tool, call.input, run)
         except NoConnection as error:
             output = _failure(f"Not run: the tool server {self._name} is unavailable: {error}")
         except ConnectionClosedError:

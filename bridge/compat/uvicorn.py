@@ -1,20 +1,34 @@
-"""uvicorn's HTTP connection, with a limit on all that a caller can make it hold or wait for."""
+"""uvicorn's server and connection, with a limit on all that a caller can make them hold."""
 
 import asyncio
-from collections.abc import Callable
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from bridge.serve.bodies import ADMITTED, MIN_BYTES_PER_SECOND
+ADMITTED = "bridge.admitted"  # in the scope of a request that the guard counts
+MIN_BYTES_PER_SECOND = 1024
 
 MAX_HEAD_BYTES = 128 * 1024
 MAX_PIPELINED = 16
 MAX_CROWD_BYTES = 64 * 2**20
+
+# Longer than a proxy's idle time-out, so that the proxy never reuses a connection as it closes.
+KEEP_ALIVE_SECONDS = 75
+LAST_WORDS_SECONDS = 2.0  # for aborted turns to tell their callers
+
 # About what these take in memory, however few bytes they were on the wire.
 BYTES_PER_FIELD = 128
 BYTES_PER_REQUEST = 4096
+
+# Starts accepting, and gives something that is closed as an `asyncio.Server` is.
+Accept = Callable[[Callable[[], asyncio.Protocol]], object]
 
 
 class Crowd:
@@ -210,3 +224,48 @@ def _weight_of(cycle: RequestResponseCycle) -> int:
     scope = cycle.scope
     fields = sum(len(name) + len(value) + BYTES_PER_FIELD for name, value in scope["headers"])
     return BYTES_PER_REQUEST + fields + len(scope["raw_path"]) + len(scope["query_string"])
+
+
+class HttpServer(uvicorn.Server):
+    """Serves the connections that `accept` gives it, and leaves signals and sockets alone."""
+
+    def __init__(self, app: ASGIApp, patience: Callable[[], float], accept: Accept) -> None:
+        connection = partial(HttpConnection, patience, Crowd())
+        config = uvicorn.Config(
+            app,
+            http=connection,  # type: ignore[arg-type]
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        )
+        super().__init__(config)
+        self._acceptor = accept(
+            partial(connection, config=config, server_state=self.server_state, app_state={})
+        )
+        self._running = asyncio.create_task(self.serve([]))
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.servers.append(self._acceptor)  # type: ignore[arg-type]  # so that shutdown closes it
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # signals belong to the process, which drains in its own way
+
+    async def drain(self, delay: float) -> None:
+        """Accept for `delay` more seconds, keeping no connection alive; then await the requests."""
+        self.config.timeout_lame_duck = delay  # type: ignore[assignment]
+        self.should_exit = True
+        await asyncio.shield(self._running)
+
+    async def close(self) -> None:
+        self.should_exit = True
+        await asyncio.wait([self._running], timeout=LAST_WORDS_SECONDS)
+        self.force_exit = True
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        await self._running

@@ -1,50 +1,46 @@
-"""HTTP to a remote agent: bounded, never redirected, and with no secret in any error."""
+"""An agent at a URL. HTTP to it is bounded, never redirected, and has no secret in any error."""
 
 import asyncio
 import io
 from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, TypeVar
-from urllib.parse import quote, urlsplit
+from typing import Any, NamedTuple, Protocol, TypeVar
+from urllib.parse import urlsplit
 
 import aiohttp
 import orjson
 from yarl import URL
 
-from bridge.core.errors import BridgeError, Code
+from bridge import net
+from bridge.agents import Entry
+from bridge.agents.external import Answerer, ExternalAgent
+from bridge.agents.reporter import Peer
+from bridge.config import AgentSettings
+from bridge.core.dependency import Health
+from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.run import Run
-from bridge.core.text import redact_for_caller
+from bridge.core.turn import Reply, Turn
 
 CONNECT_SECONDS = 10.0
+
+PROBE_SECONDS = 10.0
+
 MAX_RECEIVED_BYTES = 16 * 2**20  # in one body or frame
 
 T = TypeVar("T")
 
 
-class Peer:
-    """Where a remote agent is, and how to speak of it."""
+class RemotePeer(Peer):
+    """Where a remote agent is."""
 
     def __init__(self, product: str, name: str, url: str | None) -> None:
-        self.name = name
-        self._title = f"{product} ({name})"
+        super().__init__(product, name)
         self._root = urlsplit(url or "")._replace(query="", fragment="").geturl().rstrip("/")
-        self._secrets: dict[str, str] = {}
 
     def url(self, path: str) -> URL:
         """`path` is percent-encoded already, and must stay so."""
         return URL(str(URL(self._root)).rstrip("/") + path, encoded=True)
-
-    def hide(self, kind: str, secret: str | None) -> None:
-        """Keep the latest secret of this kind out of errors, though no file configured it."""
-        self._secrets[kind] = secret or ""
-
-    def redact(self, text: str) -> str:
-        secrets = self._secrets.values()
-        return redact_for_caller(text, *secrets, *(quote(secret, safe="") for secret in secrets))
-
-    def error(self, what: str, *, code: Code = "upstream_error") -> BridgeError:
-        return BridgeError(code, f"{self._title} {self.redact(what)}")
 
     def garbled(self) -> BridgeError:
         return self.error("sent something unreadable. Check that `url` is its root address")
@@ -89,14 +85,13 @@ class HttpReply(NamedTuple):
 class HttpSession:
     """The connections of one turn or probe. None is used twice."""
 
-    def __init__(self, peer: Peer) -> None:
+    def __init__(self, peer: RemotePeer) -> None:
         self.peer = peer
-        self.http = aiohttp.ClientSession(
+        self.http = net.session(
             # Under load, uvicorn starts a reused connection's idle timer after the next request
             # has begun, and so cuts a WebSocket five seconds into its turn.
-            connector=aiohttp.TCPConnector(force_close=True),
+            force_close=True,
             timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
             middlewares=[self._refuse_redirects],
         )
 
@@ -133,6 +128,48 @@ class HttpSession:
 
     async def aclose(self) -> None:
         await self.http.close()
+
+
+class Remote(Answerer, Protocol):
+    async def check(self) -> None:
+        """Reach it and show the credentials, without prompting it. Raises `BridgeError`."""
+
+
+class RemoteAgent:
+    """An `Agent` and a `Dependency`. It does no I/O, and is cheap enough to build for one turn."""
+
+    def __init__(self, name: str, agent: ExternalAgent, remote: Remote) -> None:
+        self.health = Health("remote_agent", name)
+        self._agent, self._remote = agent, remote
+
+    async def respond(self, turn: Turn, run: Run) -> Reply:
+        reply = await self._agent.respond(turn, run)
+        self.health.set("ok")
+        return reply
+
+    async def probe(self) -> None:
+        try:
+            async with asyncio.timeout(PROBE_SECONDS):
+                await self._remote.check()
+        except TimeoutError:
+            late = f"did not answer within {PROBE_SECONDS:g} s. Check that it is running"
+            self.health.set("error", self._remote.peer.error(late).message)
+        except BridgeError as error:
+            self.health.set("error", error.message)
+        else:
+            self.health.set("ok")
+
+    async def close(self) -> None:
+        """Nothing to close: a turn owns its connections, so its clean-up may outlive the agent."""
+
+
+def remote_entry(
+    name: str, settings: AgentSettings, remote: Remote, *, keeps_session: bool = False
+) -> Entry:
+    agent = RemoteAgent(name, ExternalAgent(settings, remote, keeps_session=keeps_session), remote)
+    return Entry(
+        name, settings, agent, answerers=[agent], owned=[agent], keeps_session=keeps_session
+    )
 
 
 async def uninterrupted(work: Coroutine[Any, Any, T], run: Run) -> T:

@@ -1,35 +1,54 @@
-"""What a remote agent does, told as the events of a run."""
+"""What an agent that has a loop of its own does, told as the events of a run."""
 
 import time
 from collections.abc import Callable
 from typing import NamedTuple, Self
+from urllib.parse import quote
 
-from bridge.agents.link import Peer
-from bridge.core.errors import BridgeError
+from bridge.core.errors import BridgeError, Code
 from bridge.core.events import (
     ModelFinished,
     StepStarted,
-    TextDelta,
-    TextReset,
     ToolFinished,
     ToolStarted,
 )
 from bridge.core.messages import ToolCall, ToolResult
 from bridge.core.result import Usage
 from bridge.core.run import Run
-from bridge.core.text import clip
+from bridge.core.streaming import TextStream
+from bridge.core.text import clip, redact_for_caller
 
 MAX_ANSWER_CHARS = 1_000_000
 MAX_TOOL_CALLS = 1000
 
 
-class Answer(NamedTuple):
+class Peer:
+    """How to speak of an agent that is not ours, in errors that hold none of its secrets."""
+
+    def __init__(self, product: str, name: str) -> None:
+        self.name = name
+        self._title = f"{product} ({name})"
+        self._secrets: dict[str, str] = {}
+
+    def hide(self, kind: str, secret: str | None) -> None:
+        """Keep the latest secret of this kind out of errors, though no file configured it."""
+        self._secrets[kind] = secret or ""
+
+    def redact(self, text: str) -> str:
+        secrets = self._secrets.values()
+        return redact_for_caller(text, *secrets, *(quote(secret, safe="") for secret in secrets))
+
+    def error(self, what: str, *, code: Code = "upstream_error") -> BridgeError:
+        return BridgeError(code, f"{self._title} {self.redact(what)}")
+
+
+class Said(NamedTuple):
     text: str
     # Called once the turn has succeeded: keeps the remote session, and gives its continuation.
     keep: Callable[[], str] | None = None
 
 
-class Relay:
+class Reporter:
     """A context manager around one turn, so that all it reports as started also finishes."""
 
     def __init__(self, peer: Peer, run: Run, model: str, *, streams: bool) -> None:
@@ -39,7 +58,7 @@ class Relay:
         self._label = f"{peer.name}/tool"
         self._usage = Usage()
         self._since = time.monotonic()
-        self._said: list[str] = []  # in this step
+        self._text = TextStream(None)  # of this step
         self._chars = 0
         self._calls = 0
         self._running: dict[str, tuple[ToolCall, float]] = {}
@@ -66,9 +85,8 @@ class Relay:
         self._limit(self._chars)
         if self._used_tools:
             self._start_step()
-        if self._streams and text:
-            self._said.append(text)
-            self._run.emit(TextDelta(text))
+        if text:
+            self._text.say(text)
 
     def remark(self, text: str) -> None:
         """Pass on what it said before calling tools."""
@@ -96,15 +114,12 @@ class Relay:
             raise self._peer.error("gave an empty answer. Check its model, and its log")
         if self._used_tools:
             self._start_step()
-        if self._streams and "".join(self._said).strip() != text.strip():
-            if self._said:
-                self._run.emit(TextReset())
-            self._run.emit(TextDelta(text))
+        self._text.settle(text)
         return text
 
     def _start_step(self) -> None:
         self.steps += 1
-        self._said, self._used_tools = [], False
+        self._text, self._used_tools = TextStream(self._run if self._streams else None), False
         self._run.emit(StepStarted(self.steps))
 
     def _finish_tool(self, call: ToolCall, text: str, outcome: str) -> None:

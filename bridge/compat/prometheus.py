@@ -1,9 +1,12 @@
 """The files through which workers share their metrics, safe on a disk that is full."""
 
+import functools
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
-from prometheus_client import values
+from prometheus_client import ProcessCollector, values
+from prometheus_client.metrics_core import Metric
 from prometheus_client.mmap_dict import MmapedDict
 
 FIRST_BYTES = 2**16  # the library's size for a new file, which it doubles as needed
@@ -71,3 +74,15 @@ class SeriesFile:
             size *= 2
         with self._path.open("ab") as file:
             file.write(bytes(max(0, size - file.tell())))
+
+
+def worker_processes(shared: Path) -> Iterable[Metric]:
+    """Memory, CPU and open files of each living worker, which is known by its gauges' file."""
+    merged: dict[str, Metric] = {}
+    for path in shared.glob("gauge_livemax_*.db"):
+        pid = path.stem.rpartition("_")[2]
+        for metric in ProcessCollector(pid=functools.partial(str, pid), registry=None).collect():
+            samples = [sample._replace(labels={"pid": pid}) for sample in metric.samples]
+            metric.samples = []
+            merged.setdefault(metric.name, metric).samples += samples
+    return merged.values()

@@ -1,0 +1,67 @@
+"""An agent whose loop is not ours, and that gives only text. This adds the rest of a turn."""
+
+from dataclasses import replace
+from typing import Protocol
+
+import orjson
+from pydantic import Field
+
+from bridge.agents import answer_form
+from bridge.agents.reporter import Peer, Reporter, Said
+from bridge.config import AgentSettings
+from bridge.config.values import Url
+from bridge.core.messages import assistant
+from bridge.core.run import Run
+from bridge.core.turn import Form, Mismatch, Output, Reply, Transcript, Turn
+
+
+class RemoteSettings(AgentSettings):
+    """Not in `remote.py`, so that reading a kind's keys imports no HTTP client."""
+
+    url: Url = Field(repr=False, description="Its address.")
+
+
+class Answerer(Protocol):
+    @property
+    def peer(self) -> Peer: ...
+
+    async def ask(self, turn: Turn, run: Run, reporter: Reporter) -> Said:
+        """Submit the turn, once. What must be undone afterwards goes to `run.defer`."""
+
+
+class ExternalAgent:
+    def __init__(
+        self, settings: AgentSettings, answerer: Answerer, *, keeps_session: bool = False
+    ) -> None:
+        self._settings = settings
+        self._answerer = answerer
+        self._keeps_session = keeps_session
+        self._form = answer_form(settings)
+
+    async def respond(self, turn: Turn, run: Run) -> Reply:
+        if turn.continuation and not self._keeps_session:
+            run.warn("continuation was ignored: this agent keeps no session. Pass `history`")
+            turn = replace(turn, continuation=None)
+        instructions = "\n\n".join(filter(None, [self._settings.instructions, turn.instructions]))
+        turn = replace(turn, instructions=instructions, form=turn.form or self._form)
+        # Half a JSON document is of no use to a reader, and it may yet fail its check.
+        streams = run.streams and not turn.form
+        with Reporter(self._answerer.peer, run, self._settings.type, streams=streams) as reporter:
+            answer = await self._answerer.ask(turn, run, reporter)
+            text = reporter.conclude(answer.text)
+            output = await self._read(turn.form, text, run) if turn.form else None
+        if output:
+            text = orjson.dumps(output.value).decode()
+        transcript = Transcript(turn.history, [turn.message, assistant(text)], reporter.steps)
+        continuation = answer.keep() if answer.keep else None
+        return Reply(text, self._settings.type, transcript, "end", output, continuation)
+
+    async def _read(self, form: Form, text: str, run: Run) -> Output:
+        try:
+            return await form.read(text, run)
+        except Mismatch as mismatch:
+            raise self._answerer.peer.error(
+                "gave an answer that misses the schema, and is not asked twice, since it may have "
+                f"acted already. Simplify the schema, or ask without one. The fault: {mismatch}",
+                code="invalid_output",
+            ) from None

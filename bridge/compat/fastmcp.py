@@ -1,0 +1,34 @@
+"""What the bridge needs of FastMCP, and of its event streams, beyond their documented API."""
+
+from typing import Any, cast
+
+from fastmcp.tools import ToolResult
+from pydantic import BaseModel
+from sse_starlette.sse import AppStatus
+from starlette.applications import Starlette
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+
+class RawResult(ToolResult):
+    """Carries a result that is no tool result, such as a task, out of a tool."""
+
+    raw: dict[str, Any]
+
+    def __init__(self, raw: dict[str, Any]) -> None:
+        BaseModel.__init__(self, content=[], raw=raw)
+
+
+def unwrapped(result: ToolResult) -> ToolResult:
+    """FastMCP sends anything but a `ToolResult` as it is, as it does for an interceptor's."""
+    return cast(ToolResult, result.raw) if isinstance(result, RawResult) else result
+
+
+def transport_of(http_app: Starlette) -> ASGIApp:
+    """Its one route, to call directly: the bridge has routed already, and handles errors."""
+    return next(each.app for each in http_app.routes if isinstance(each, Route))
+
+
+def let_streams_outlive_sigterm() -> None:
+    """Or it would cut the streams of the earlier revisions in mid-turn. For the whole process."""
+    AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]

@@ -1,0 +1,65 @@
+"""The time limits of all that is running, which a shutdown brings forward."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from bridge.core.errors import BridgeError
+from bridge.core.run import Run
+from bridge.service.admission import RETRY_AFTER
+
+
+class Deadlines:
+    def __init__(self) -> None:
+        self._open: set[asyncio.Timeout] = set()
+        self._aborted = False
+
+    def abort(self) -> None:
+        self._aborted = True
+        for deadline in self._open:
+            if not deadline.expired():
+                deadline.reschedule(0)
+
+    @asynccontextmanager
+    async def after(self, seconds: float) -> AsyncIterator[None]:
+        """Raises `TimeoutError`."""
+        async with asyncio.timeout(0 if self._aborted else seconds) as deadline:
+            self._open.add(deadline)
+            try:
+                yield
+            finally:
+                self._open.discard(deadline)
+
+    @asynccontextmanager
+    async def of_turn(self, run: Run) -> AsyncIterator[None]:
+        """Raises the `BridgeError` that tells the caller what became of their turn."""
+        if self._aborted:
+            raise self._too_late(run)
+        deadline = asyncio.timeout(run.limits.timeout)
+        try:
+            async with deadline:
+                self._open.add(deadline)
+                yield
+        except Exception:
+            if deadline.expired():
+                raise self._too_late(run) from None
+            raise
+        finally:
+            self._open.discard(deadline)
+
+    def _too_late(self, run: Run) -> BridgeError:
+        if self._aborted and run.begun:
+            # No `retry_after`, on which clients repeat a request without asking anyone.
+            return BridgeError(
+                "overloaded",
+                "the server shut down before the turn ended. Its tools may have run, so check "
+                "for their effects before you send it again",
+            )
+        if self._aborted:
+            message = "the server shut down before the turn began. Send it again"
+            return BridgeError("overloaded", message, retry_after=RETRY_AFTER)
+        return BridgeError(
+            "timeout",
+            f"{run.agent} did not finish within {run.limits.timeout:g} s. "
+            "Ask for less at once, or raise its limits.timeout",
+        )
