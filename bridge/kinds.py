@@ -8,6 +8,7 @@ AGENTS = {
     "standard": "bridge.agents.standard",
     "agent_zero": "bridge.agents.agent_zero",
     "hermes": "bridge.agents.hermes",
+    "python": "bridge.agents.python",
 }
 
 # Each has `build(settings, provider, health) -> ServedModel`.

@@ -128,3 +128,16 @@ async def test_the_media_assistant_reads_its_services(start, model, running, tmp
     os.environ["QBITTORRENT_PASSWORD"] = "wrong"
     refused = await use(bridge, model, "torrents", agent="media")
     assert refused.is_error and "Check QBITTORRENT_PASSWORD" in refused.text
+
+
+async def test_the_pydantic_ai_agent_uses_its_own_tool(spawn, model, tmp_path):
+    keys = {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": model.provider()["base_url"]}
+    bridge = await spawn(copy_example("pydantic-ai", tmp_path), env=keys)
+    model.script(Call("roll", {"sides": 1}), "You rolled a one.")
+    history = [{"role": "user", "content": "I am Ada"}, {"role": "assistant", "content": "Hi"}]
+
+    answer = await bridge.send("Roll", agent="dice", history=history)
+
+    assert answer.text == "You rolled a one."
+    assert "I am Ada" in model.requests[0].text
+    assert model.requests[1].text.endswith("1")

@@ -49,6 +49,7 @@ agents:
     skills: [skills]
     hooks: [act_dont_plan, checks.py:RequireSources]
     approve: ["files__write_*"]
+    subagent_approvals: true
     parallel_tools: true
     keep_interim_text: false
     share_transcript: true
@@ -72,6 +73,7 @@ agents:
       max_messages: 10
   zero: {type: agent_zero, url: "http://127.0.0.1:50001", token: t, project: null, keep_session: false}
   hermes: {type: hermes, url: "http://127.0.0.1:9119", token: null, username: null, password: null}
+  graph: {type: python, function: "app.py:answer"}
 
 server:
   host: 127.0.0.1
