@@ -17,12 +17,13 @@ class Source:
     path: Path | None = None
     model: str | None = None
     only: frozenset[str] | None = None  # serve just these agents
+    desktop: bool = False
     # As it was at start, so that a reload can tell it from what an earlier .env added.
     environ: dict[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
 
     def settings(self) -> Settings:
         """Read the file afresh. Changes nothing, and runs no user code. Raises `ConfigError`."""
-        settings = load(self.path, model=self.model, environ=self.environ)
+        settings = load(self.path, model=self.model, environ=self.environ, desktop=self.desktop)
         if unknown := sorted((self.only or set()) - settings.agents.keys()):
             message = f"there is no agent {unknown[0]!r}. Agents: {', '.join(settings.agents)}"
             raise ConfigError([settings.problem((), message)])

@@ -11,7 +11,7 @@ from cyclopts import Parameter, validators
 from bridge import __version__
 from bridge.catalog import Catalog
 from bridge.catalog.source import Source
-from bridge.cli import BAD_USAGE
+from bridge.cli import BAD_USAGE, UsageError
 from bridge.cli.options import Config, Flag, Model
 from bridge.serve import process
 from bridge.serve.sockets import StartError, bind, check_servable, url_of
@@ -29,6 +29,7 @@ def serve(
     workers: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1,
     agent: Annotated[list[str] | None, Parameter(negative=())] = None,
     stdio: Flag = False,
+    desktop: Flag = False,
 ) -> int:
     """Serve the agents over HTTP, or on stdio.
 
@@ -38,8 +39,11 @@ def serve(
         workers: How many processes serve the port.
         agent: Serve only this agent. May be repeated.
         stdio: Speak MCP on stdin and stdout, and bind no port.
+        desktop: With --stdio: the caller is a chat model, with a person behind it.
     """
-    source = Source(config, model, frozenset(agent) if agent else None)
+    if desktop and not stdio:
+        raise UsageError("--desktop is for a client that starts the bridge itself. Add --stdio")
+    source = Source(config, model, frozenset(agent) if agent else None, desktop)
     with redirect_stdout(sys.stderr), logs_held() as held:  # a tool's file may print as it loads
         catalog = source.catalog()
     # Should the file go missing, a reload must not fall back to the packaged default.

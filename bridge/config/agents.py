@@ -1,7 +1,7 @@
 """Settings for one agent."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
@@ -160,10 +160,18 @@ class AgentSettings(Section):
     limits: LimitSettings = Field(default=LimitSettings(), description="What one turn may take.")
     persona: PersonaSettings | None = Field(default=None, description="Answer as a character.")
 
+    keep_session: bool = Field(
+        default=False,
+        description="Keep the conversation, which the caller goes on with by `continuation`. "
+        "On under `--desktop`, except for `agent_zero`.",
+    )
+    # The kind keeps its sessions where it runs, and makes its own continuations.
+    remote_session: ClassVar[bool] = False
+
     subagent_approvals: bool = Field(
         default=False,
         description="A sub-agent's gated tool, at any depth, pauses this agent's turn. "
-        "Unset, such a call is refused.",
+        "Otherwise such a call is refused. On under `--desktop`.",
     )
 
     def references(self) -> Iterable[Named]:

@@ -13,6 +13,7 @@ from bridge.config.agents import AgentSettings
 from bridge.config.checks import check
 from bridge.config.connections import EMBEDDED_MODEL
 from bridge.config.defaults import choose_model, with_built_ins
+from bridge.config.desktop import with_desktop_defaults
 from bridge.config.document import MAX_DEPTH, parse
 from bridge.config.doubts import log_doubts
 from bridge.config.files import Unreadable, read_file
@@ -51,14 +52,15 @@ def load(
     *,
     model: str | None = None,
     environ: Mapping[str, str] | None = None,
+    desktop: bool = False,
 ) -> Settings:
     """A file, or the same keys in a dict. Raises `ConfigError`, which lists every problem.
 
-    `model` stands in for `default_model`.
+    `model` stands in for `default_model`, and `desktop` is the flag of `serve`.
     """
     environ = os.environ if environ is None else environ
     reading = Reading(Path.cwd() / DICT if isinstance(source, Mapping) else _find(source, environ))
-    origin = reading.origin = _Provenance(reading.origin.path)
+    origin = reading.origin = _Provenance(reading.origin.path, desktop=desktop)
     data = _read_dict(source, reading) if isinstance(source, Mapping) else _read_document(reading)
     variables = Variables(reading, environ, dotenv=not isinstance(source, Mapping))
     reading.origin.environ = variables.environ
@@ -71,6 +73,7 @@ def load(
             _read_agent_files(name, agent, reading)
 
     settings, faults = _with_defaults(validate(reading), reading)
+    settings = with_desktop_defaults(settings) if desktop else settings
     check_models(settings, reading, faults)
     check(settings, reading)
     _check_schemas(settings, reading)

@@ -39,6 +39,7 @@ class Provenance:
     objects: dict[str, Any] = field(default_factory=dict)  # from a dict, by their stand-in names
     auto_model: str = EMBEDDED_MODEL
     auto_reason: str | None = None
+    desktop: bool = False
 
     def problem(self, key: KeyPath, message: str) -> Problem:
         """A key that the file leaves out gets the line of the section that should hold it."""
@@ -130,6 +131,11 @@ class Settings(Section):
     def objects(self) -> Mapping[str, Any]:
         """The functions and classes that were given in Python, by the names that stand for them."""
         return self._origin.objects
+
+    @property
+    def desktop(self) -> bool:
+        """Whether the caller is a chat model with a person behind it: `serve --desktop`."""
+        return self._origin.desktop
 
     def references(self, what: str) -> list[str]:
         """All of one sort that the agents name."""

@@ -1,5 +1,7 @@
 """`type: agent_zero`"""
 
+from typing import ClassVar
+
 from pydantic import Field
 
 from bridge.agents import Entry, Parts
@@ -10,10 +12,7 @@ from bridge.config.values import Line, Token
 class Settings(RemoteSettings):
     token: Token = Field(repr=False, description="Its token.")
     project: Line | None = Field(default=None, description="The project to work in.")
-    keep_session: bool = Field(
-        default=False,
-        description="Keep the remote session, which the caller continues with `continuation`.",
-    )
+    remote_session: ClassVar[bool] = True
 
 
 def build(name: str, settings: Settings, parts: Parts) -> Entry:
