@@ -22,6 +22,8 @@ from bridge.service import Origin, Request, SendMessage, Service
 if TYPE_CHECKING:
     from bridge.serve.mounted import Mounted
 
+Values = Mapping[str, str | int | None] | None
+
 
 class Bridge:
     """Enter it with `async with`. Raises `ConfigError` for a mistake in the configuration.
@@ -50,23 +52,27 @@ class Bridge:
             if mounted:
                 await mounted.close()
 
-    async def send(self, agent: str, message: str = "", **arguments: Any) -> Result:
+    async def send(
+        self, agent: str, message: str = "", *, context: Values = None, **arguments: Any
+    ) -> Result:
         """One turn, with send_message's arguments. Raises `BridgeError`."""
         request = SendMessage(agent, {"message": message, **arguments})
-        return await self._open.submit(request, self._origin())
+        return await self._open.submit(request, self._origin(context))
 
-    async def resume(self, resume_token: str | None, *, approve: bool) -> Result:
+    async def resume(
+        self, resume_token: str | None, *, approve: bool, context: Values = None
+    ) -> Result:
         """Go on with a turn whose `stop_reason` was `approval`."""
-        service, origin = self._open, self._origin()
+        service, origin = self._open, self._origin(context)
         decision = {"resume_token": resume_token, "approve": approve}
         return await service.submit(await service.approvals.read(decision, origin), origin)
 
     def stream(
-        self, agent: str, message: str = "", **arguments: Any
+        self, agent: str, message: str = "", *, context: Values = None, **arguments: Any
     ) -> AsyncGenerator[Event, None]:
         """As `send`, but gives the turn's events. Closing it early cancels the turn."""
         request = SendMessage(agent, {"message": message, **arguments})
-        return _events(self._open, request, self._origin())
+        return _events(self._open, request, self._origin(context))
 
     def asgi(self) -> ASGIApp:
         """Every HTTP route, behind the guard. It may be mounted before the bridge is entered."""
@@ -98,8 +104,8 @@ class Bridge:
             raise _not_open()
         return self._service
 
-    def _origin(self) -> Origin:
-        return Origin(Caller(), can_pause=True, local=True)
+    def _origin(self, context: Values) -> Origin:
+        return Origin(Caller(), can_pause=True, local=True, context=context)
 
 
 def _not_open() -> BridgeError:

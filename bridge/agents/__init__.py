@@ -40,6 +40,9 @@ class Entry:
     generates_with: Sequence[str] = ()  # the models that `generate` may use; none, it is off
     keeps_session: bool = False
     may_pause: bool = False
+    # The builder sets these two, for this agent and all below it.
+    bound: frozenset[str] = frozenset()  # the context's names that are bound or sent to a server
+    uses_context: bool = False  # if not, a malformed one is no error
 
     @cached_property
     def limits(self) -> Limits:

@@ -51,10 +51,16 @@ def caller_of(scope: Scope) -> Caller:
     return caller
 
 
-def origin_of(request: Request) -> Origin:
+def origin_of(request: Request, context: Any = None) -> Origin:
     scope = request.scope
     traceparent, room = header(scope, b"traceparent"), scope[ROOM]
-    return Origin(caller_of(scope), traceparent=traceparent, hold=room.hold, reserve=room.reserve)
+    return Origin(
+        caller_of(scope),
+        traceparent=traceparent,
+        context=context,
+        hold=room.hold,
+        reserve=room.reserve,
+    )
 
 
 def header(scope: Scope, name: bytes) -> str | None:

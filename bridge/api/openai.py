@@ -50,7 +50,8 @@ def routes(service: Service) -> list[Route]:
         return json_response(as_model(entry))
 
     async def completions(request: Request) -> Response:
-        body, origin = await read_json(request), origin_of(request)
+        body = await read_json(request)
+        origin = origin_of(request, {"user": body.get("user")})
         agent = read_text(body.get("model"), "model").strip()
         if not agent:
             raise BridgeError("invalid_request", "model is missing. Give an agent's name")

@@ -36,6 +36,9 @@ paths:
                 response_schema: &schema {type: object, description: A JSON Schema for the answer}
                 transcript: {type: boolean, description: Return this turn's history entries}
                 tier: {type: string, enum: [light, medium, heavy]}
+                context: &context
+                  type: object
+                  description: Whom the turn is for, as up to 32 names, each with a text of up to 256 characters
                 stream: &stream {type: boolean, description: Answer with server-sent events}
             example: {message: Hello}
       responses: &turn
@@ -63,6 +66,7 @@ paths:
                 system_prompt: {type: string}
                 override_model: {type: string}
                 response_schema: *schema
+                context: *context
       responses:
         "200":
           description: What the model said
@@ -94,6 +98,7 @@ paths:
               properties:
                 handle: {type: string}
                 cancel: {type: boolean}
+                context: *context
       responses: *turn
   /v1/resume:
     post:
@@ -109,6 +114,7 @@ paths:
               properties:
                 resume_token: {type: string}
                 approve: {type: boolean}
+                context: *context
                 stream: *stream
       responses: *turn
   /v1/models:

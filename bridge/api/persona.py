@@ -40,7 +40,8 @@ def routes(service: Service) -> list[Route]:
             profile = read_chat_request({"agent": body.get("agent")}).agent
             poses = Persona(profile.name, poses=profile.poses).poses
             asked = PersonaChat(read_chat_request(body), body)
-            result = await while_connected(request, service.submit(asked, origin_of(request)))
+            origin = origin_of(request, body.get("context"))
+            result = await while_connected(request, service.submit(asked, origin))
         except BridgeError as error:
             response = failure(error, poses, body.get("conversation_id"))
             response.status_code = 200 if settings.always_200 else response.status_code

@@ -23,7 +23,7 @@ from bridge.core.events import Event, TurnFailed
 from bridge.core.messages import Json
 from bridge.core.run import Run
 from bridge.inputs import read_flag
-from bridge.service import Generate, SendMessage, Service
+from bridge.service import Generate, Origin, SendMessage, Service
 from bridge.service import Request as TurnRequest
 from bridge.telemetry import describe
 
@@ -36,17 +36,20 @@ def routes(service: Service) -> list[Route]:
         return json_response({"agents": [_listing(entry) for entry in entries]})
 
     async def messages(request: Request) -> Response:
-        body = await read_json(request)
+        body, origin = await _read(request)
         stream = read_flag(body.pop("stream", None), "stream")
-        return await answer(request, SendMessage(request.path_params["agent"], body), stream)
+        asked = SendMessage(request.path_params["agent"], body)
+        return await answer(request, asked, origin, stream)
 
     async def resume(request: Request) -> Response:
-        body = await read_json(request)
+        body, origin = await _read(request)
         stream = read_flag(body.pop("stream", None), "stream")
-        return await answer(request, await service.approvals.read(body, origin_of(request)), stream)
+        return await answer(request, await service.approvals.read(body, origin), origin, stream)
 
-    async def answer(request: Request, asked: TurnRequest, stream: bool) -> Response:
-        origin = replace(origin_of(request), can_pause=True, can_wait=not stream)
+    async def answer(
+        request: Request, asked: TurnRequest, origin: Origin, stream: bool
+    ) -> Response:
+        origin = replace(origin, can_pause=True, can_wait=not stream)
         if stream:
             return EventStream(service, asked, origin, _Events())
         result = await while_connected(request, service.submit(asked, origin))
@@ -54,13 +57,14 @@ def routes(service: Service) -> list[Route]:
 
     async def replies(request: Request) -> Response:
         # Never a stream: the turn's events have passed, perhaps on another replica.
-        body = await read_json(request)
-        result = await while_connected(request, service.get_reply(body, origin_of(request)))
+        body, origin = await _read(request)
+        result = await while_connected(request, service.get_reply(body, origin))
         return json_response(result.as_json())
 
     async def generate(request: Request) -> Response:
-        asked = Generate(request.path_params["agent"], await read_json(request))
-        result = await while_connected(request, service.submit(asked, origin_of(request)))
+        body, origin = await _read(request)
+        asked = Generate(request.path_params["agent"], body)
+        result = await while_connected(request, service.submit(asked, origin))
         fields = result.fields
         shown = {name: fields[name] for name in SHOWN_OF_GENERATE}
         return json_response({"content": result.text, "output": result.output, **shown})
@@ -72,6 +76,11 @@ def routes(service: Service) -> list[Route]:
         Route("/v1/replies", replies, methods=["POST"]),
         Route("/v1/resume", resume, methods=["POST"]),
     ]
+
+
+async def _read(request: Request) -> tuple[Json, Origin]:
+    body = await read_json(request)
+    return body, origin_of(request, body.pop("context", None))
 
 
 class _Events:

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from bridge.cli import FAILED, UsageError
 from bridge.cli.client import Failure
 from bridge.cli.inputs import image_argument, read_stdin
-from bridge.cli.options import Config, Flag, Key, Model, Url
+from bridge.cli.options import Config, Context, Flag, Key, Model, Url, read_context
 from bridge.cli.terminal import as_json, note
 from bridge.cli.turn import connect, take_turn
 from bridge.core.text import encodable
@@ -24,6 +24,7 @@ def ask(
     *message: Annotated[str, Parameter(allow_leading_hyphen=True)],
     image: Annotated[list[Path] | None, Parameter(negative=())] = None,
     json: Flag = False,
+    context: Context = None,
     url: Url = None,
     key: Key = None,
     config: Config = None,
@@ -45,7 +46,7 @@ def ask(
             'agent-bridge ask assistant "Hello"'
         )
     try:
-        with connect(agent, config, model, url, key) as client:
+        with connect(agent, config, model, url, key, read_context(context)) as client:
             result = take_turn(client, {"message": text, "images": images}, show_answer=not json)
     except Failure as failure:
         note(str(failure))

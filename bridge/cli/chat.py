@@ -12,7 +12,7 @@ from pathlib import Path
 from bridge.cli import FAILED, UsageError
 from bridge.cli.client import Client, Failure
 from bridge.cli.inputs import image_argument
-from bridge.cli.options import Config, Key, Model, Url
+from bridge.cli.options import Config, Context, Key, Model, Url, read_context
 from bridge.cli.terminal import attended, note
 from bridge.cli.turn import connect, take_turn
 from bridge.core.messages import Json
@@ -23,7 +23,14 @@ COMMAND = re.compile(r"(/[a-z]+)(?:\s+(.*))?")  # "/etc/hosts is empty" is a mes
 
 
 def chat(
-    agent: str, /, *, url: Url = None, key: Key = None, config: Config = None, model: Model = None
+    agent: str,
+    /,
+    *,
+    context: Context = None,
+    url: Url = None,
+    key: Key = None,
+    config: Config = None,
+    model: Model = None,
 ) -> int:
     """Talk with an agent in the terminal.
 
@@ -32,7 +39,7 @@ def chat(
     """
     _prepare_input()
     try:
-        with connect(agent, config, model, url, key) as client:
+        with connect(agent, config, model, url, key, read_context(context)) as client:
             if attended():
                 note(f"Talking with {agent}. Ctrl-C stops an answer.", dim=True)
                 note(HELP, dim=True)

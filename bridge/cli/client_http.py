@@ -12,6 +12,7 @@ from bridge import net
 from bridge.cli import UsageError
 from bridge.cli.client import Events, Failure
 from bridge.cli.terminal import one_line
+from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.messages import Json
 from bridge.core.text import presentable
 
@@ -22,7 +23,9 @@ MAX_CAUSE_CHARS = 200
 
 
 @contextmanager
-def over_http(agent: str, root: str, key: str | None) -> Iterator["HttpClient"]:
+def over_http(
+    agent: str, root: str, key: str | None, context: Context = NO_CONTEXT
+) -> Iterator["HttpClient"]:
     key = (key or os.environ.get("BRIDGE_KEY", "")).strip()
     if not (key.isascii() and key.isprintable()):
         raise UsageError("the key must be one line of ASCII. Check --key or $BRIDGE_KEY")
@@ -36,14 +39,15 @@ def over_http(agent: str, root: str, key: str | None) -> Iterator["HttpClient"]:
     except (httpx2.InvalidURL, ImportError, ValueError):
         raise UsageError("cannot use --url, or the proxy in the environment. Check both") from None
     with http:
-        client = HttpClient(agent, root, http)
+        client = HttpClient(agent, root, http, context)
         client.find_agent()
         yield client
 
 
 class HttpClient:
-    def __init__(self, agent: str, root: str, http: httpx2.Client) -> None:
+    def __init__(self, agent: str, root: str, http: httpx2.Client, context: Context) -> None:
         self._agent, self._root, self._http = agent, root, http
+        self._always: Json = {"stream": True, **({"context": context} if context else {})}
 
     def find_agent(self) -> None:
         """So that a wrong address, key or name shows before a person has typed anything."""
@@ -60,7 +64,7 @@ class HttpClient:
         return self._events("/v1/resume", arguments)
 
     def _events(self, path: str, arguments: Json) -> Events:
-        with self._request("POST", path, {**arguments, "stream": True}) as response:
+        with self._request("POST", path, {**arguments, **self._always}) as response:
             for frame in httpx2.EventSource(response, MAX_EVENT_BYTES):
                 event = json.loads(frame.data)
                 if event["event"] == "turn_failed":

@@ -14,6 +14,7 @@ from bridge.catalog import Catalog
 from bridge.catalog.source import Source
 from bridge.cli.client import Events, Failure
 from bridge.cli.terminal import note, stdout_reserved
+from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.errors import BridgeError
 from bridge.core.events import Event
 from bridge.core.messages import Json
@@ -36,7 +37,9 @@ def quiet_catalog(source: Source) -> Catalog:
 
 
 @contextmanager
-def in_process(agent: str, config: Path | None, model: str | None) -> Iterator["LocalClient"]:
+def in_process(
+    agent: str, config: Path | None, model: str | None, context: Context = NO_CONTEXT
+) -> Iterator["LocalClient"]:
     catalog = quiet_catalog(Source(config, model, frozenset([agent])))
     if catalog.auto_reason and sys.stderr.isatty():
         note(catalog.auto_reason, dim=True)
@@ -45,7 +48,7 @@ def in_process(agent: str, config: Path | None, model: str | None) -> Iterator["
         portal.wrap_async_context_manager(portal.call(Service, catalog)) as service,
     ):
         _wait_until_loaded(catalog)
-        yield LocalClient(agent, service, portal)
+        yield LocalClient(agent, service, portal, context)
 
 
 def _wait_until_loaded(catalog: Catalog) -> None:
@@ -65,8 +68,11 @@ def _wait_until_loaded(catalog: Catalog) -> None:
 
 
 class LocalClient:
-    def __init__(self, agent: str, service: Service, portal: BlockingPortal) -> None:
+    def __init__(
+        self, agent: str, service: Service, portal: BlockingPortal, context: Context
+    ) -> None:
         self._agent, self._service, self._portal = agent, service, portal
+        self._context = context
 
     def send(self, arguments: Json) -> Events:
         return self._events(partial(self._service.submit, SendMessage(self._agent, arguments)))
@@ -85,7 +91,7 @@ class LocalClient:
             heard.put(describe(event, content=True))
 
         with stdout_reserved():
-            origin = Origin(Caller(), hear, streams=True, can_pause=True)
+            origin = Origin(Caller(), hear, streams=True, can_pause=True, context=self._context)
             turn = self._portal.start_task_soon(work, origin)
             try:
                 turn.add_done_callback(lambda _: heard.put(None))

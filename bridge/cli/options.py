@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from cyclopts import Parameter
 
 from bridge.cli import UsageError
+from bridge.core.text import encodable
 
 Config = Annotated[
     Path | None,
@@ -20,9 +21,20 @@ Url = Annotated[
     str | None, Parameter(help="Use the bridge that runs at this address, and no agents.yaml.")
 ]
 Key = Annotated[str | None, Parameter(help="The key for --url; else $BRIDGE_KEY.")]
+Context = Annotated[
+    list[str] | None,
+    Parameter(negative=(), help="NAME=VALUE, for the turn's context. May be repeated."),
+]
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 
 _ENDPOINT = re.compile(r"(/agents/[^/]+/mcp|/mcp|/v1)$")
+
+
+def read_context(pairs: list[str] | None) -> dict[str, str]:
+    split = [pair.partition("=") for pair in pairs or ()]
+    if not all(name.strip() and sign for name, sign, _ in split):
+        raise UsageError("--context takes NAME=VALUE, as in: --context user=ann")
+    return {name.strip(): encodable(value) for name, _, value in split}
 
 
 def read_url(url: str, model: str | None) -> tuple[str, str]:

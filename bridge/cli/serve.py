@@ -12,7 +12,7 @@ from bridge import __version__
 from bridge.catalog import Catalog
 from bridge.catalog.source import Source
 from bridge.cli import BAD_USAGE, UsageError
-from bridge.cli.options import Config, Flag, Model
+from bridge.cli.options import Config, Context, Flag, Model, read_context
 from bridge.serve import process
 from bridge.serve.sockets import StartError, bind, check_servable, url_of
 from bridge.serve.workers import Supervisor
@@ -30,6 +30,7 @@ def serve(
     agent: Annotated[list[str] | None, Parameter(negative=())] = None,
     stdio: Flag = False,
     desktop: Flag = False,
+    context: Context = None,
 ) -> int:
     """Serve the agents over HTTP, or on stdio.
 
@@ -50,13 +51,15 @@ def serve(
     source = replace(source, path=catalog.settings.path)
     configure_logging(catalog.settings.logging, held)
     try:
+        if context and not stdio:
+            raise StartError("--context needs --stdio. Over HTTP, set `context` on a caller's key")
         if not stdio:
             _serve_http(source, catalog, host, port, workers)
         elif host or port is not None or workers > 1:
             raise StartError("--stdio binds no port, so it takes no --host, --port or --workers")
         else:
             _announce(catalog, None)
-            process.run(process.serve_stdio(source, catalog))
+            process.run(process.serve_stdio(source, catalog, read_context(context)))
     except StartError as error:
         print(error, file=sys.stderr)
         return BAD_USAGE

@@ -7,6 +7,7 @@ from pathlib import Path
 from bridge.cli.client import Client, Events, Failure
 from bridge.cli.options import read_url
 from bridge.cli.terminal import as_json, attended, confirm, note, one_line, prose
+from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.messages import Json
 from bridge.core.text import clip
 
@@ -14,17 +15,22 @@ MAX_DETAIL_CHARS = 160  # of a tool's arguments or error; a call that awaits app
 
 
 def connect(
-    agent: str, config: Path | None, model: str | None, url: str | None, key: str | None
+    agent: str,
+    config: Path | None,
+    model: str | None,
+    url: str | None,
+    key: str | None,
+    context: Context = NO_CONTEXT,
 ) -> AbstractContextManager[Client]:
     # Imported late: each is slow to import, and only one is needed.
     if url is None:
         from bridge.cli.client_local import in_process
 
-        return in_process(agent, config, model)
+        return in_process(agent, config, model, context)
     from bridge.cli.client_http import over_http
 
     root, _ = read_url(url, model)
-    return over_http(agent, root, key)
+    return over_http(agent, root, key, context)
 
 
 def take_turn(client: Client, arguments: Json, *, show_answer: bool = True) -> Json:

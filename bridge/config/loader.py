@@ -17,6 +17,7 @@ from bridge.config.desktop import with_desktop_defaults
 from bridge.config.document import MAX_DEPTH, parse
 from bridge.config.doubts import log_doubts
 from bridge.config.files import Unreadable, read_file
+from bridge.config.inheritance import apply_defaults
 from bridge.config.model_checks import check_models
 from bridge.config.problems import ConfigError, KeyPath, Problem
 from bridge.config.reading import Reading
@@ -68,6 +69,7 @@ def load(
     if model := model or variables.environ.get("BRIDGE_MODEL", "").strip():
         data["default_model"] = model
     reading.data = variables.expand(data)
+    apply_defaults(reading)
     for name, agent in reading.names("agents").items():
         if isinstance(agent, dict):
             _read_agent_files(name, agent, reading)

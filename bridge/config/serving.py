@@ -1,11 +1,13 @@
 """Settings for the server: where it listens, whom it lets in, and what it records."""
 
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from bridge.config.connections import Chain
 from bridge.config.values import (
+    ByContextName,
     Count,
     Duration,
     Line,
@@ -22,6 +24,7 @@ from bridge.config.values import (
     check_url,
     lowered,
 )
+from bridge.core.context import MAX_VALUE_CHARS
 
 
 def _redis_url(url: str) -> str:
@@ -30,6 +33,14 @@ def _redis_url(url: str) -> str:
 
 def _level(value: Any) -> Any:
     return "warning" if lowered(value) == "warn" else lowered(value)
+
+
+def _timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, OSError, ValueError):
+        raise ValueError("must be a time zone's name, such as Europe/Oslo or UTC") from None
+    return name
 
 
 class ServerSettings(Section):
@@ -89,6 +100,15 @@ class ServerSettings(Section):
         repr=False,
         description="Redis or Valkey, where replicas share handles and approvals.",
     )
+    timezone: Annotated[Line, AfterValidator(_timezone)] | None = Field(
+        default=None,
+        description="The time zone of the context's `date`, such as `Europe/Oslo`. "
+        "Unset, the machine's.",
+    )
+
+    @property
+    def zone(self) -> ZoneInfo | None:
+        return ZoneInfo(self.timezone) if self.timezone else None
 
 
 class KeySettings(Section):
@@ -99,6 +119,9 @@ class KeySettings(Section):
     rate: Rate | None = Field(default=None, description="Its turns, such as `60/minute`.")
     max_concurrent: Count | None = Field(default=None, description="Its turns at once.")
     chat_api: bool = Field(default=False, description="Whether it may use `/v1/agent/chat`.")
+    context: ByContextName[Annotated[str, Field(max_length=MAX_VALUE_CHARS)]] = Field(
+        default={}, description="Values for its turns' context, which it cannot override."
+    )
 
 
 class JwtSettings(Section):
@@ -112,6 +135,9 @@ class JwtSettings(Section):
     )
     rate: Rate | None = Field(
         default=None, description="Each subject's turns, such as `60/minute`."
+    )
+    context: ByContextName[Line] = Field(
+        default={}, description="The claim for each name in the context, such as `{user: sub}`."
     )
 
 

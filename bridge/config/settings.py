@@ -37,12 +37,20 @@ class Provenance:
     sources: list[Path] = field(default_factory=list)
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
     objects: dict[str, Any] = field(default_factory=dict)  # from a dict, by their stand-in names
+    inherited: dict[KeyPath, KeyPath] = field(default_factory=dict)  # each from under `defaults`
     auto_model: str = EMBEDDED_MODEL
     auto_reason: str | None = None
     desktop: bool = False
 
+    def written_at(self, key: KeyPath) -> KeyPath:
+        for length in range(3, len(key) + 1):
+            if source := self.inherited.get(key[:length]):
+                return (*source, *key[length:])
+        return key
+
     def problem(self, key: KeyPath, message: str) -> Problem:
         """A key that the file leaves out gets the line of the section that should hold it."""
+        key = self.written_at(key)
         sections = (key[:length] for length in range(len(key), 0, -1))
         line = next((self.lines[section] for section in sections if section in self.lines), None)
         return Problem(self.path, line, key, message)
@@ -91,6 +99,12 @@ class Settings(Section):
     ] = Field(default={}, description="Aliases for models, which carry their settings.")
     mcp_servers: dict[str, McpServerSettings] = Field(
         default={}, description="MCP servers whose tools agents may use."
+    )
+    defaults: dict[str, Any] = Field(
+        default={},
+        repr=False,
+        description="An agent's keys, for every agent that takes them and does not set them. "
+        "`limits` are filled in one by one, and `guards` and `bind` add up.",
     )
     agents: dict[str, Annotated[AgentSettings, BeforeValidator(read_agent)]] = Field(
         default={}, description="The agents, by name."

@@ -19,6 +19,8 @@ from pydantic import (
     model_validator,
 )
 
+from bridge.core.context import MAX_NAME_CHARS, MAX_NAMES, OWN_NAMES, is_name
+
 T = TypeVar("T")
 
 MAX_SECONDS = 365 * 86400
@@ -71,7 +73,7 @@ def _as_list(value: Any) -> Any:
     return [item for item in items if item != ""]
 
 
-def _as_names(value: Any) -> Any:
+def as_names(value: Any) -> Any:
     # Read as one name, `deny: write_*, delete_*` would deny nothing.
     return _as_list(
         [name.strip() for name in value.split(",")] if isinstance(value, str) else value
@@ -171,6 +173,20 @@ def _header_name(name: str) -> str:
     return name
 
 
+def _context_name(name: str) -> str:
+    if not is_name(name):
+        raise ValueError(
+            f"is not a name for the context: one line of 1 to {MAX_NAME_CHARS} characters"
+        )
+    return name
+
+
+def _not_own(name: str) -> str:
+    if name in OWN_NAMES:
+        raise ValueError("is set by the bridge itself. Choose another name")
+    return name
+
+
 def typed(value: Any) -> Any:
     """JSON data, whose unquoted values are read as YAML 1.2 reads them: `no` stays text."""
     if isinstance(value, dict):
@@ -208,9 +224,13 @@ Rate = Annotated[str, AfterValidator(_rate)]
 Location = Annotated[Path, BeforeValidator(_path)]
 Url = Annotated[str, AfterValidator(check_url)]
 Line = Annotated[str, AfterValidator(_one_line)]
-Names = Annotated[list[Line], BeforeValidator(_as_names)]
+Names = Annotated[list[Line], BeforeValidator(as_names)]
 Token = Annotated[Line, AfterValidator(_ascii)]
 Headers = Annotated[
     dict[Annotated[str, AfterValidator(_header_name)], Token], BeforeValidator(_without_empty)
+]
+ContextName = Annotated[Line, AfterValidator(_context_name)]
+ByContextName = Annotated[
+    dict[Annotated[ContextName, AfterValidator(_not_own)], T], Field(max_length=MAX_NAMES)
 ]
 Data = Annotated[dict[str, Any], BeforeValidator(typed)]

@@ -24,6 +24,7 @@ _REFERENCE = re.compile(
     re.VERBOSE,
 )
 _BARE = re.compile(r"\$([A-Z_][A-Z0-9_]*)")
+_AGENTS_KEYS = ((("agents",), 3), (("defaults",), 2))  # where they start, and how deep they lie
 _MALFORMED = (
     "has a ${ that is not ${NAME}, ${NAME:-default} or ${file:PATH}; these do not nest. "
     "For a literal ${, write $${"
@@ -58,7 +59,7 @@ class Variables:
 
     def expand(self, value: Any, key: KeyPath = (), *, secret: bool = False) -> Any:
         """`secret`: the value is one, though its key does not say so."""
-        if len(key) == 3 and key[0] == "agents" and _is_prose(key[2], value):
+        if (key[:1], len(key)) in _AGENTS_KEYS and _is_prose(key[-1], value):
             return value
         if isinstance(value, dict):
             return {name: self.expand(item, (*key, name)) for name, item in value.items()}

@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.events import Event, Warned
 from bridge.core.result import Usage
 from bridge.core.text import for_caller
@@ -31,6 +33,10 @@ class Caller:
     rate: str | None = None
     max_concurrent: int | None = None
     chat_api: bool = True
+    name: str = "anonymous"  # for people: a key's name, or a token's subject
+    # What its credential says, not yet checked. None stands for a claim that is missing.
+    context: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    claims_only: bool = False  # it is the end user, so what else it says of itself binds nothing
 
     def may_use(self, agent: str) -> bool:
         return self.agents is None or agent in self.agents
@@ -65,6 +71,7 @@ class Run:
     traceparent: str | None = None
     parent: Run | None = None
     parent_call: str | None = None
+    context: Context = field(default_factory=lambda: NO_CONTEXT)  # the same at every depth
     started: float = field(default_factory=time.monotonic)
     begun: bool = False  # its agent has been given the turn, so tools may have run
     usage: Usage = field(default_factory=Usage)
@@ -144,6 +151,7 @@ class Run:
             subagent_approvals=self.subagent_approvals,
             parent=self,
             parent_call=call_id,
+            context=self.context,
             warnings=self.warnings,
         )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from bridge.core.context import Context
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, Message
 from bridge.core.text import clip, encodable
@@ -48,6 +49,7 @@ class Arguments:
     warnings: Sequence[str] = ()
     schema: Any = None  # `response_schema` as it was sent; a `Form` may wrap it
     turn_id: str | None = None  # of a turn that goes on after a pause
+    context: Context | None = None  # and the context that it had
 
     def as_sent(self) -> Json:
         """The arguments that would start this turn again. `continuation`, a token, is left out."""

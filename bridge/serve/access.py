@@ -80,7 +80,17 @@ class Access:
 
 def _key_caller(name: str, key: KeySettings) -> Caller:
     agents = None if key.agents is None else frozenset(key.agents)
-    return Caller(f"key:{name}", name, agents, None, key.rate, key.max_concurrent, key.chat_api)
+    return Caller(
+        f"key:{name}",
+        name,
+        agents,
+        None,
+        key.rate,
+        key.max_concurrent,
+        key.chat_api,
+        name=name,
+        context=key.context,
+    )
 
 
 def _digest(key: str) -> bytes:

@@ -15,6 +15,7 @@ from bridge.catalog import Catalog
 from bridge.catalog.source import Source
 from bridge.compat.uvicorn import HttpServer
 from bridge.config import Settings
+from bridge.core.context import Context
 from bridge.serve.listener import serving
 from bridge.serve.reload import Reloader, Team
 from bridge.serve.sockets import Sockets
@@ -71,12 +72,15 @@ async def serve_http(
         await _first(drain(listener), interrupted.wait())
 
 
-async def serve_stdio(source: Source, catalog: Catalog) -> None:
+async def serve_stdio(source: Source, catalog: Catalog, context: Context) -> None:
     """Ends when the client closes stdin, or on either signal."""
     # The SDK points the descriptor at stderr while it serves, so nothing may linger in a buffer.
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     signalled = _signalled("SIGTERM", "SIGINT")
-    async with Service(catalog, stdio=True) as service, _reloading(source, service, lambda _: None):
+    async with (
+        Service(catalog, stdio=True, context=context) as service,
+        _reloading(source, service, lambda _: None),
+    ):
         speaking = asyncio.create_task(BridgeServer(service).run_stdio_async(show_banner=False))
         await _first(asyncio.shield(speaking), signalled.wait())
     if not speaking.done():

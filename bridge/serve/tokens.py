@@ -53,7 +53,17 @@ class TokenVerifier:
                 "unauthorized", f"the bearer token is no key and no valid JWT ({reason}). Renew it"
             ) from None
         agents = _names(claims.get(settings.agents_claim)) if settings.agents_claim else None
-        return Caller(f"jwt:{claims['sub']}", "jwt", agents, token, settings.rate, chat_api=False)
+        return Caller(
+            f"jwt:{claims['sub']}",
+            "jwt",
+            agents,
+            token,
+            settings.rate,
+            chat_api=False,
+            name=claims["sub"],
+            context={name: claims.get(claim) for name, claim in settings.context.items()},
+            claims_only=True,
+        )
 
     async def _key(self, key_id: str | None) -> jwt.PyJWK:
         known, now = self._find(key_id), time.monotonic()

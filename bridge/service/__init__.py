@@ -6,20 +6,23 @@ import secrets
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from types import MappingProxyType
 from typing import Any
 
 from bridge.agents import Entry
 from bridge.catalog import Catalog, InUse
 from bridge.config import Settings
+from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.errors import BridgeError, bare
 from bridge.core.events import TurnFailed, TurnFinished, TurnStarted
 from bridge.core.result import Result
-from bridge.core.run import Run
+from bridge.core.run import Caller, Run
 from bridge.core.text import answering
 from bridge.core.turn import Reply
 from bridge.inputs import Arguments, read_flag, read_token, refuse_others
 from bridge.service.admission import Admission
 from bridge.service.approvals import APPROVAL_SECONDS, Approvals
+from bridge.service.context import context_of
 from bridge.service.deadlines import Deadlines
 from bridge.service.paused import PausedTurn
 from bridge.service.pending import MAX_HANDLE_CHARS, Pending
@@ -39,9 +42,13 @@ log = logging.getLogger(__name__)
 class Service:
     """Enter it to start the catalog's connections; leaving it ends turns and closes them."""
 
-    def __init__(self, catalog: Catalog, *, stdio: bool = False) -> None:
+    def __init__(
+        self, catalog: Catalog, *, stdio: bool = False, context: Context = NO_CONTEXT
+    ) -> None:
+        """`context` is that of whoever started the process, and calls on stdio."""
         self.catalog = catalog
         self.stdio = stdio
+        self.stdio_caller = Caller(context=context)
         self.draining = False
         self.telemetry = Telemetry(catalog.settings)
         self._redis = redis = open_redis(catalog.settings)
@@ -83,6 +90,8 @@ class Service:
 
         # A frame of its own, which an error's traceback does not keep: it holds the conversation.
         async def take() -> Result:
+            zone = catalog.settings.server.zone
+            run.context = MappingProxyType(context_of(origin, zone, strict=entry.uses_context))
             async with self._deadlines.of_turn(run):
                 await self._admission.enter(entry, origin)
                 try:
@@ -187,6 +196,8 @@ def _begin(run: Run, arguments: Arguments, origin: Origin) -> None:
     run.conversation_id = arguments.conversation_id
     if resume:
         run.usage = resume.pause.usage
+    if arguments.context:
+        run.context = MappingProxyType(arguments.context)
     if origin.on_begun:
         origin.on_begun()
     run.emit(TurnStarted(None if resume else arguments.as_sent))

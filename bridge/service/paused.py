@@ -41,6 +41,7 @@ class PausedTurn:
             "turn_id": run.turn_id,
             "conversation_id": run.conversation_id,
             "warnings": run.warnings,
+            "context": dict(run.context),
             # As text, because it may hold what orjson refuses, such as a very large `maximum`.
             "schema": json.dumps(decoded(arguments.schema, "response_schema")),
             "tier": arguments.turn.tier,
@@ -90,6 +91,7 @@ class PausedTurn:
             state["warnings"],
             state["schema"],
             state["turn_id"],
+            context=state.get("context"),
         )
 
 

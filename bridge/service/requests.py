@@ -39,6 +39,7 @@ class Origin:
     local: bool = False  # it started this process, and so may name this machine's files
     agent: str | None = None  # the agent whose own endpoint was called
     traceparent: str | None = None
+    context: Any = None  # as the calling application sent it; `service/context.py` reads it
     hold: Hold | None = None
     reserve: Callable[[int], None] | None = None  # room for a stored result, or `overloaded`
     # For a turn that may outlive its request: admission can no longer turn it away,

@@ -34,6 +34,8 @@ mcp_servers:
     forward_token: true
     per_turn: true
 
+defaults: {limits: {tool_timeout: 60}}
+
 agents:
   researcher:
     title: Researcher
@@ -95,12 +97,14 @@ server:
   max_wait: null
   secret: ${BRIDGE_SECRET:-}
   redis_url: null
+  timezone: Europe/Oslo
 
 auth:
   keys:
-    daedalus: {key: "${KEY}", agents: [researcher], rate: 60/minute, max_concurrent: 8, chat_api: true}
+    daedalus: {key: "${KEY}", agents: [researcher], rate: 60/minute, max_concurrent: 8, chat_api: true,
+             context: {tenant: acme}}
   jwt: {jwks_uri: "https://id.example/jwks", issuer: "https://id.example", audience: bridge,
-        agents_claim: agents, rate: 60/minute}
+        agents_claim: agents, rate: 60/minute, context: {user: sub}}
   public_registry: true
 
 chat_api: {enabled: false, models: [], allow_endpoints: [], max_messages: 10, always_200: false}

@@ -117,13 +117,13 @@ class BridgeServer(FastMCP[None]):
         return self._last_menu
 
     async def list_tools(self, *, run_middleware: bool = True) -> Sequence[Tool]:
-        return self._menu.tools(*endpoint_of_request(self._service.stdio))
+        return self._menu.tools(*endpoint_of_request(self._service))
 
     async def get_tool(self, name: str, version: VersionSpec | None = None) -> Tool | None:
-        return self._menu.tool(name, *endpoint_of_request(self._service.stdio))
+        return self._menu.tool(name, *endpoint_of_request(self._service))
 
     async def list_prompts(self, *, run_middleware: bool = True) -> Sequence[Prompt]:
-        return self._menu.prompts(*endpoint_of_request(self._service.stdio))
+        return self._menu.prompts(*endpoint_of_request(self._service))
 
     async def get_prompt(self, name: str, version: VersionSpec | None = None) -> Prompt | None:
         return next((prompt for prompt in await self.list_prompts() if prompt.name == name), None)
@@ -140,7 +140,7 @@ class BridgeServer(FastMCP[None]):
             names = [tool.name for tool in await self.list_tools()][:MAX_NAMES_IN_ERROR]
             message = f"there is no tool {clip(name, 80)!r}. Tools include: {', '.join(names)}"
             return failure(BridgeError("not_found", message))
-        before = endpoint_of_call.set(endpoint_of_request(self._service.stdio))
+        before = endpoint_of_call.set(endpoint_of_request(self._service))
         try:
             result = await super().call_tool(name, arguments, run_middleware=False)
         finally:

@@ -24,7 +24,7 @@ from pydantic import BaseModel, Field
 
 from bridge.api.http import origin_of
 from bridge.api.mcp import approval
-from bridge.api.mcp.origin import endpoint_of_request
+from bridge.api.mcp.origin import CONTEXT, endpoint_of_request
 from bridge.api.mcp.results import failure, success
 from bridge.compat.fastmcp import RawResult
 from bridge.core.errors import BridgeError
@@ -53,7 +53,7 @@ class Tasks(ServerExtension):
 
     def __init__(self, service: Service) -> None:
         self._pending = service.pending
-        self._stdio = service.stdio
+        self._service = service
 
     def methods(self) -> Sequence[MethodBinding]:
         methods = {"get": self._get, "update": self._update, "cancel": self._cancel}
@@ -73,9 +73,10 @@ class Tasks(ServerExtension):
         routed = get_http_headers(include_all=True).get(MCP_NAME_HEADER.lower())
         if routed is not None and decode_header_value(routed) != params.task_id:
             raise MCPError(jsonrpc.HEADER_MISMATCH, f"{MCP_NAME_HEADER} must equal taskId")
-        caller, agent = endpoint_of_request(self._stdio)
+        caller, agent = endpoint_of_request(self._service)
         origin = origin_of(context.request) if context.request else Origin(caller)
-        origin = replace(origin, can_pause=True, agent=agent)
+        sent = (context.meta or {}).get(CONTEXT)
+        origin = replace(origin, can_pause=True, agent=agent, context=sent)
         try:
             return await method(params, origin, context.session)
         except BridgeError as error:

@@ -1,0 +1,18 @@
+"""A turn's context: a few named texts that say whom it is for. No model ever writes one."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+Context = Mapping[str, str]
+
+MAX_NAMES = 32  # beside the bridge's own
+MAX_NAME_CHARS = 64
+MAX_VALUE_CHARS = 256
+
+CALLER, DATE = OWN_NAMES = ("caller", "date")  # which the bridge sets
+
+NO_CONTEXT: Context = MappingProxyType({})
+
+
+def is_name(name: object) -> bool:
+    return isinstance(name, str) and 0 < len(name) <= MAX_NAME_CHARS and name.isprintable()
