@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import os
 import re
 import shutil
@@ -18,19 +19,26 @@ from bridge.config.defaults import VARIABLES
 from bridge.config.files import read_file
 from bridge.config.loader import PACKAGED
 from bridge.core.messages import Json
+from bridge.service import STDIO_MAX_WAIT
 
-ClientName = Literal["claude-desktop", "claude-code", "cursor", "vscode"]
+ClientName = Literal["claude-desktop", "claude-code", "codex", "cursor", "vscode"]
 
 PLACES: dict[ClientName, str] = {
     "claude-desktop": "claude_desktop_config.json (Settings > Developer > Edit Config), "
     "then quit and reopen Claude Desktop",
     "claude-code": ".mcp.json at the root of your project",
+    "codex": "~/.codex/config.toml",
     "cursor": "~/.cursor/mcp.json, or .cursor/mcp.json for one project",
     "vscode": ".vscode/mcp.json, or the mcp.json of your user profile",
 }
 PASSED_ON = {"HOME", "PATH", "USER"}  # by the MCP SDKs, to any program that they start
 # Read by libraries, and not by agents.yaml.
 AMBIENT = ("HF_HOME", "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "SSL_CERT_FILE")
+# What opening the approval page takes. Codex passes on only the variables that its entry names.
+DISPLAY = ["BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"]
+CODEX_START_SECONDS = 60
+CODEX_SPARE_SECONDS = 30  # beyond the longest that a call can take
+CODEX_REMOTE_SECONDS = 330  # a turn's default time-out, and the spare
 
 
 def client_config(
@@ -57,22 +65,50 @@ def client_config(
         _, endpoint = read_url(url, model)
         auth = auth or bool(os.environ.get("BRIDGE_KEY"))
         name, (entry, advice) = "agent-bridge", _connecting(client, endpoint, auth)
-    section = "servers" if client == "vscode" else "mcpServers"
-    print(json.dumps({section: {name: entry}}, indent=2), flush=True)
+    if client == "codex":
+        print(_as_toml(name, entry), flush=True)
+    else:
+        section = "servers" if client == "vscode" else "mcpServers"
+        print(json.dumps({section: {name: entry}}, indent=2), flush=True)
     for line in (f"Add this to {PLACES[client]}.", *advice):
         note(line)
 
 
 def _launching(client: ClientName, settings: Settings, model: str) -> Json:
     # -P: a folder named bridge where the client starts it must not stand in for the package.
-    arguments = ["-P", "-m", "bridge", "serve", "--stdio", "--config", str(settings.path)]
-    entry: Json = {} if client == "claude-desktop" else {"type": "stdio"}
+    arguments = ["-P", "-m", "bridge", "serve", "--stdio", "--desktop"]
+    arguments += ["--config", str(settings.path)]
+    entry: Json = {} if client in ("claude-desktop", "codex") else {"type": "stdio"}
     # Not resolved: the link is what makes it the virtual environment's interpreter.
     entry["command"] = str(Path(sys.executable).absolute())
     entry["args"] = [*arguments, "--model", model] if model else arguments
     if any(server.command for server in settings.mcp_servers.values()):
         entry["env"] = {"PATH": _search_path()}
+    if client == "codex":
+        entry["env_vars"] = DISPLAY
+        entry |= _codex_waits((settings.server.max_wait or STDIO_MAX_WAIT) + CODEX_SPARE_SECONDS)
     return entry
+
+
+def _codex_waits(call_seconds: float) -> Json:
+    """Unless a server is `required`, Codex starts its turn without waiting for the tools."""
+    return {
+        "required": True,
+        "startup_timeout_sec": CODEX_START_SECONDS,
+        "tool_timeout_sec": math.ceil(call_seconds),
+    }
+
+
+def _as_toml(name: str, entry: Json) -> str:
+    """A JSON value is a TOML value too, except for an object."""
+
+    def written(value: object) -> str:
+        if isinstance(value, dict):
+            return "{ " + ", ".join(f"{key} = {written(value[key])}" for key in value) + " }"
+        return json.dumps(value, ensure_ascii=False)  # TOML has no escapes for surrogate pairs
+
+    lines = (f"{key} = {written(value)}" for key, value in entry.items())
+    return "\n".join([f"[mcp_servers.{name}]", *lines])
 
 
 def _search_path() -> str:
@@ -83,11 +119,18 @@ def _search_path() -> str:
 def _connecting(client: ClientName, endpoint: str, auth: bool) -> tuple[Json, list[str]]:
     if client == "claude-desktop":
         return _through_mcp_remote(endpoint, auth)
-    entry: Json = {"url": endpoint} if client == "cursor" else {"type": "http", "url": endpoint}
+    entry: Json = {"url": endpoint}
+    if client == "codex":
+        entry |= _codex_waits(CODEX_REMOTE_SECONDS)
+    elif client != "cursor":
+        entry = {"type": "http", **entry}
     if not auth:
         return entry, ["If the bridge asks for a key, run this again with --auth."]
-    variable = "${BRIDGE_KEY}" if client == "claude-code" else "${env:BRIDGE_KEY}"
-    entry["headers"] = {"Authorization": f"Bearer {variable}"}
+    if client == "codex":
+        entry["bearer_token_env_var"] = "BRIDGE_KEY"
+    else:
+        variable = "${BRIDGE_KEY}" if client == "claude-code" else "${env:BRIDGE_KEY}"
+        entry["headers"] = {"Authorization": f"Bearer {variable}"}
     return entry, ["Set BRIDGE_KEY in the environment that the client starts in."]
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import tomllib
 
 import pytest
 from mcp import Client
@@ -70,10 +71,25 @@ async def test_each_client_gets_its_own_format(
     path = configure({"name": "Home lab"})
     monkeypatch.setenv("BRIDGE_MODEL", "lab/x")
     ran = await command("client-config", client)
-    arguments = ["-P", "-m", "bridge", "serve", "--stdio", "--config", str(path)]
+    arguments = ["-P", "-m", "bridge", "serve", "--stdio", "--desktop", "--config", str(path)]
     entry = {**kind, "command": sys.executable, "args": [*arguments, "--model", "lab/x"]}
     assert json.loads(ran.out) == {section: {"Home-lab": entry}}
     assert place in ran.err
+
+
+async def test_codex_gets_toml_that_waits_for_the_bridge(command, configure, monkeypatch):
+    monkeypatch.setenv("PATH", odd := '/my "tools"/é\\🔧')
+    path = configure({"server": {"max_wait": "2m"}, "mcp_servers": {"files": {"command": "x"}}})
+    ran = await command("client-config", "codex")
+    entry = tomllib.loads(ran.out)["mcp_servers"]["agent-bridge"]
+    assert entry["args"][-3:] == ["--desktop", "--config", str(path)]
+    assert (entry["command"], entry["env"]) == (sys.executable, {"PATH": odd})
+    assert entry["required"] and entry["tool_timeout_sec"] > 120
+    assert "config.toml" in ran.err
+
+    ran = await command("client-config", "codex", "--url", ENDPOINT, "--auth")
+    entry = tomllib.loads(ran.out)["mcp_servers"]["agent-bridge"]
+    assert (entry["url"], entry["bearer_token_env_var"]) == (ENDPOINT, "BRIDGE_KEY")
 
 
 async def test_it_names_what_a_client_would_lack(command, configure, monkeypatch, tmp_path):
