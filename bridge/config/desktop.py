@@ -8,7 +8,7 @@ from bridge.config.values import Section
 
 S = TypeVar("S", bound=Section)
 
-SERVER: dict[str, Any] = {}
+SERVER: dict[str, Any] = {"approvals": "page"}
 
 
 def with_desktop_defaults(settings: Settings) -> Settings:

@@ -89,6 +89,12 @@ class ServerSettings(Section):
         description="A turn still running after this long answers `pending`, with a handle. "
         "Unset, never; 50 seconds under `--stdio`.",
     )
+    approvals: Annotated[Literal["client", "page"], BeforeValidator(lowered)] = Field(
+        default="client",
+        description="Who asks for an approval where the client shows no form: the client, which "
+        "gets a resume token, or a page in the person's browser. `page` needs `--stdio`, and is "
+        "the default under `--desktop`.",
+    )
     secret: OneOrMore[str] = Field(
         default=[],
         repr=False,

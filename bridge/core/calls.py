@@ -62,7 +62,7 @@ async def awaiting_approval(calls: Sequence[ToolCall], tools: Toolset, run: Run)
 class Decisions(NamedTuple):
     """What a person has decided about one step's calls."""
 
-    own: Mapping[str, bool] = {}  # by call id, for exactly the calls that they saw
+    own: Mapping[str, bool | None] = {}  # by call id, for exactly the calls that they were shown
     resume: Resume | None = None  # for the calls that paused further down
 
 
@@ -96,7 +96,7 @@ async def _run(
     run.emit(ToolStarted(call, label))
     outcome, output = "cancelled", ToolOutput("Cancelled.", is_error=True)
     try:
-        tool = await _permitted(call, tools, decisions.own.get(call.id), run)
+        tool = await _permitted(call, tools, decisions, run)
         resume = decisions.resume.below(call.id) if decisions.resume else None
         outcome, given = await _call(tool, call, run, resume)
         if isinstance(given, Pause):
@@ -112,7 +112,7 @@ async def _run(
     return result
 
 
-async def _permitted(call: ToolCall, tools: Toolset, approved: bool | None, run: Run) -> Tool:
+async def _permitted(call: ToolCall, tools: Toolset, decisions: Decisions, run: Run) -> Tool:
     tool = tools.by_name.get(call.name)
     if tool is None:
         name = clip(call.name, 80)
@@ -121,6 +121,10 @@ async def _permitted(call: ToolCall, tools: Toolset, approved: bool | None, run:
         raise NotRun("invalid", f"There is no tool named {name!r}. {choices}")
     if fault := await _fault(call, tool, run):
         raise NotRun("invalid", f"Not run: {fault}. Fix the arguments and call it again.")
+    approved = decisions.own.get(call.id)
+    if approved is None and call.id in decisions.own:
+        why = "this tool needs a person's approval, and nobody answered"
+        raise NotRun("refused", f"Not run: {why}. Do not try it again. Say so in your answer.")
     if approved is False:
         # `ask` in a pipe, and some MCP clients, say no without asking anyone.
         who = "the user refused this call, or their client did so for them"

@@ -68,7 +68,7 @@ class Resume(NamedTuple):
     """A pause as its agent gave it, and the person's decision on all the calls that waited."""
 
     pause: Pause
-    approve: bool
+    approve: bool | None  # None: they were asked, and nobody answered
 
     def below(self, call_id: str) -> Resume | None:
         pause = self.pause.below.get(call_id)

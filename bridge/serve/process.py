@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from bridge.api.mcp import BridgeServer
@@ -17,6 +17,7 @@ from bridge.compat.uvicorn import HttpServer
 from bridge.config import Settings
 from bridge.core.context import Context
 from bridge.serve.listener import serving
+from bridge.serve.page import ApprovalPage
 from bridge.serve.reload import Reloader, Team
 from bridge.serve.sockets import Sockets
 from bridge.service import Service
@@ -78,7 +79,8 @@ async def serve_stdio(source: Source, catalog: Catalog, context: Context) -> Non
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     signalled = _signalled("SIGTERM", "SIGINT")
     async with (
-        Service(catalog, stdio=True, context=context) as service,
+        aclosing(ApprovalPage()) as page,
+        Service(catalog, stdio=True, context=context, page=page.ask) as service,
         _reloading(source, service, lambda _: None),
     ):
         speaking = asyncio.create_task(BridgeServer(service).run_stdio_async(show_banner=False))

@@ -28,6 +28,11 @@ def check_servable(settings: Settings, *, host: str, workers: int) -> None:
     """Holds at start and at every reload."""
     if workers > 1 and (reason := needs_shared_store(settings)):
         raise StartError(f"refusing --workers {workers}: {reason}. Set server.redis_url")
+    if settings.server.approvals == "page":
+        raise StartError(
+            "`server.approvals: page` opens a browser on this machine, so it needs --stdio. "
+            "Remove it: `serve --stdio --desktop` turns it on by itself"
+        )
     if settings.auth is None and not _is_loopback(host):
         raise StartError(
             f"refusing to serve {host} to anyone who can reach it. Add `auth: {{keys: ...}}` to "

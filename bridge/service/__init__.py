@@ -4,8 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -15,7 +14,7 @@ from bridge.config import Settings
 from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.errors import BridgeError, bare
 from bridge.core.events import TurnFailed, TurnFinished, TurnStarted
-from bridge.core.result import Result
+from bridge.core.result import Result, WaitingCall
 from bridge.core.run import Caller, Run
 from bridge.core.text import answering
 from bridge.core.turn import Reply
@@ -27,7 +26,7 @@ from bridge.service.deadlines import Deadlines
 from bridge.service.paused import PausedTurn
 from bridge.service.pending import MAX_HANDLE_CHARS, Pending
 from bridge.service.records import Records
-from bridge.service.requests import Generate, Origin, Request, SendMessage
+from bridge.service.requests import Generate, Origin, Page, Request, SendMessage, Unanswered
 from bridge.service.results import ForCaller, paused_result, result_of
 from bridge.service.store import needs_shared_store, open_redis
 from bridge.telemetry import Telemetry
@@ -35,6 +34,7 @@ from bridge.telemetry import Telemetry
 __all__ = ["Generate", "Origin", "Request", "SendMessage", "Service", "needs_shared_store"]
 
 STDIO_MAX_WAIT = 50.0  # desktop clients give up on a tool after 60 s
+ASK_SECONDS = APPROVAL_SECONDS - 10  # so that a turn which nobody answers can still go on
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +43,18 @@ class Service:
     """Enter it to start the catalog's connections; leaving it ends turns and closes them."""
 
     def __init__(
-        self, catalog: Catalog, *, stdio: bool = False, context: Context = NO_CONTEXT
+        self,
+        catalog: Catalog,
+        *,
+        stdio: bool = False,
+        context: Context = NO_CONTEXT,
+        page: Page | None = None,
     ) -> None:
         """`context` is that of whoever started the process, and calls on stdio."""
         self.catalog = catalog
         self.stdio = stdio
         self.stdio_caller = Caller(context=context)
+        self._page = page
         self.draining = False
         self.telemetry = Telemetry(catalog.settings)
         self._redis = redis = open_redis(catalog.settings)
@@ -72,15 +78,26 @@ class Service:
     async def _converse(self, request: Request, origin: Origin) -> Result:
         """`run`, and again after each approval that the origin can ask for by itself."""
         result = await self.run(request, origin)
-        while result.calls and origin.ask:
-            approve = None
-            with suppress(TimeoutError):
-                async with self._deadlines.after(APPROVAL_SECONDS):
-                    approve = await origin.ask(result.calls)
-            if approve is None:
+        while result.calls and (origin.ask or origin.page):
+            decision = await self._ask(result.calls, origin)
+            if isinstance(decision, Unanswered) and not origin.page:
                 break
-            result = await self.run(await self.approvals.answer(result, approve, origin), origin)
+            result = await self.run(await self.approvals.answer(result, decision, origin), origin)
         return result
+
+    async def _ask(self, calls: Sequence[WaitingCall], origin: Origin) -> bool | Unanswered:
+        try:
+            async with self._deadlines.after(ASK_SECONDS):
+                if origin.ask and (approve := await origin.ask(calls)) is not None:
+                    return approve
+                if origin.page:
+                    return await origin.page(calls, origin.on_page)
+        except Unanswered as reason:
+            log.warning("nobody answered a request for approval: %s", reason)
+            return reason
+        except TimeoutError:
+            pass
+        return Unanswered("the client's form was left open")
 
     async def run(self, request: Request, origin: Origin) -> Result:
         """One turn: authorise, admit, read, run, dispose. Raises only `BridgeError`."""
@@ -148,6 +165,10 @@ class Service:
     @property
     def max_wait(self) -> float | None:
         return self.settings.server.max_wait or (STDIO_MAX_WAIT if self.stdio else None)
+
+    @property
+    def page(self) -> Page | None:
+        return self._page if self.settings.server.approvals == "page" else None
 
     @property
     def ready(self) -> bool:

@@ -19,7 +19,7 @@ from bridge.core.seal import open_for, seal_for
 from bridge.inputs import Arguments, absent, read_arguments, read_flag, read_token, refuse_others
 from bridge.service.marks import SPENT, UNSPENT, Marks
 from bridge.service.paused import PausedTurn
-from bridge.service.requests import Origin
+from bridge.service.requests import Origin, Unanswered
 from bridge.service.store.redis import RedisStore
 
 APPROVAL_SECONDS = 3600.0
@@ -66,7 +66,9 @@ class Approvals:
         approve = read_flag(arguments["approve"], "approve")
         return ResumeTurn(self, await self.open(token, origin), approve, repeated)
 
-    async def answer(self, paused: Result, approve: bool, origin: Origin) -> "ResumeTurn":
+    async def answer(
+        self, paused: Result, approve: bool | Unanswered, origin: Origin
+    ) -> "ResumeTurn":
         return ResumeTurn(self, await self.open(paused.resume_token or "", origin), approve)
 
     async def lightened(self, token: str, origin: Origin) -> str:
@@ -112,7 +114,7 @@ class ResumeTurn:
 
     approvals: Approvals
     ticket: Ticket
-    approve: bool
+    approve: bool | Unanswered
     repeated: Json | None = None
 
     @property
@@ -129,7 +131,10 @@ class ResumeTurn:
         if paused.is_light:
             sent = await read_arguments(self.repeated or {})
             paused = await asyncio.to_thread(paused.refilled, sent.turn)
-        arguments = paused.arguments(self.approve)
+        if isinstance(self.approve, Unanswered):
+            arguments = paused.arguments(None, f"nobody answered for a gated tool: {self.approve}")
+        else:
+            arguments = paused.arguments(self.approve)
         await self.approvals.spend(self.ticket, origin.caller)
         return arguments
 

@@ -36,8 +36,14 @@ class Job:
         self._doing = "waiting for a free slot"
         self._recent: deque[str] = deque(maxlen=MAX_RECENT_TOOLS)
         self.accepted, self.begun = asyncio.Event(), asyncio.Event()
+        self._on_page = False
+        self._next_page: asyncio.Future[None] = asyncio.Future()
         origin = replace(
-            origin, listener=self, on_accepted=self.accepted.set, on_begun=self.begun.set
+            origin,
+            listener=self,
+            on_accepted=self.accepted.set,
+            on_begun=self.begun.set,
+            on_page=self._page_opened,
         )
         self.task = asyncio.create_task(converse(request, origin))
 
@@ -49,7 +55,19 @@ class Job:
         if not stage.is_set():
             self.task.result()
 
+    async def wait(self, seconds: float | None) -> None:
+        """Until the turn ends, or opens a page: the caller must then tell the person at once."""
+        ends: list[asyncio.Future[Any]] = [self.task, self._next_page]
+        await asyncio.wait(ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+
+    def _page_opened(self) -> None:
+        self._on_page = True
+        self._doing = "waiting for the user to approve a tool call on the page in their browser"
+        self._next_page.set_result(None)
+        self._next_page = asyncio.Future()
+
     def __call__(self, run: Run, event: Event) -> None:
+        self._on_page = False
         if run.parent is None:
             self._run = run
         if isinstance(event, StepStarted):
@@ -91,9 +109,15 @@ class Job:
         progress = f"After {time.time() - self.created:.0f} s: {self._doing}."
         if self._recent:
             progress += f" Latest tool calls: {', '.join(self._recent)}."
+        news = f"is still working, so this is not its answer. {progress}"
+        if self._on_page:
+            news = (
+                "needs the user's approval for a tool call. A page has opened in their browser: "
+                "tell them to approve or refuse there. You cannot do it for them."
+            )
         text = (
-            f"[Not finished (pending): {self.agent} is still working, so this is not its answer. "
-            f'{progress} Call get_reply with {{"handle": "{handle}"}} to wait for the answer. '
+            f"[Not finished (pending): {self.agent} {news} "
+            f'Call get_reply with {{"handle": "{handle}"}} to wait for the answer. '
             "Do not send the message again: that would start the work a second time.]"
         )
         result = Result(text, "pending", steps=self._steps, handle=handle, progress=progress)

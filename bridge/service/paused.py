@@ -80,7 +80,7 @@ class PausedTurn:
             )
         return PausedTurn(state)
 
-    def arguments(self, approve: bool) -> Arguments:
+    def arguments(self, approve: bool | None, *warnings: str) -> Arguments:
         state, pause = self.state, _unpack_pause(self.state)
         message, history = pause.transcript.messages[0], pause.transcript.history
         form, resume = read_form(state["schema"]), Resume(pause, approve)
@@ -88,7 +88,7 @@ class PausedTurn:
             Turn(message, history, form, state["tier"], resume=resume),
             state["conversation_id"],
             state["transcript"],
-            state["warnings"],
+            [*state["warnings"], *warnings],
             state["schema"],
             state["turn_id"],
             context=state.get("context"),

@@ -54,7 +54,7 @@ class Pending:
                 # A task that other replicas cannot find is of no use, so it runs as a plain call.
                 if not (origin.as_task and await self._publish(job, handle)):
                     left = None if wait is None else started + wait - time.monotonic()
-                    await asyncio.wait([job.task], timeout=left)
+                    await job.wait(left)
                     if job.task.done():
                         return job.task.result()
                     await self._publish(job, handle)
@@ -93,7 +93,10 @@ class Pending:
                 return record
             if job:
                 with job.heard_by(origin.listener), suppress(TimeoutError):
-                    await asyncio.wait_for(job.stored.wait(), left)
+                    await job.wait(left)
+                    if not job.task.done():
+                        return job.running(handle)
+                    await asyncio.wait_for(job.stored.wait(), end - time.monotonic())
             else:
                 await asyncio.sleep(min(POLL_SECONDS, left))
 

@@ -19,10 +19,16 @@ from bridge.models.structured import Structured
 
 # Shows a person the calls that wait, and gives their decision, or None if they could not be asked.
 Ask = Callable[[Sequence[WaitingCall]], Awaitable[bool | None]]
+# The same on a page of the bridge's own. It calls back once that is open, or raises `Unanswered`.
+Page = Callable[[Sequence[WaitingCall], Callable[[], None]], Awaitable[bool]]
 # Counts the request's bytes as in flight until this task ends, even once it has been answered.
 Hold = Callable[[asyncio.Task[Any]], None]
 
 GENERATE_ARGUMENTS = ("prompt", "system_prompt", "override_model", "response_schema")
+
+
+class Unanswered(Exception):
+    """Why a person has decided nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +42,7 @@ class Origin:
     can_wait: bool = False  # it can come back for a reply that is pending
     as_task: bool = False  # it would rather come back than wait at all
     ask: Ask | None = None  # it can ask for an approval without ending the call
+    page: Page | None = None  # asks where it cannot; it is then never given a resume token
     local: bool = False  # it started this process, and so may name this machine's files
     agent: str | None = None  # the agent whose own endpoint was called
     traceparent: str | None = None
@@ -45,6 +52,7 @@ class Origin:
     # For a turn that may outlive its request: admission can no longer turn it away,
     on_accepted: Callable[[], None] | None = None
     on_begun: Callable[[], None] | None = None  # and the request has been read
+    on_page: Callable[[], None] = lambda: None  # a page has opened, and the person must be told
 
     def reaches(self, agent: str) -> bool:
         return self.agent in (None, agent) and self.caller.may_use(agent)

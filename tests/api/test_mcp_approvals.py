@@ -60,8 +60,12 @@ async def test_the_python_client_asks_for_each_pause(start, model, tmp_path):
     assert result.content[0].text == "done"
     assert sorted(paid(tmp_path)) == [["Ada", 5], ["Bob", 1]]
     both, disguised = handler.asked
-    assert f"pay {json.dumps(PAY.input, indent=2)}" in both and '"Bob"' in both
-    assert "Zoë\\u202e" in disguised and json.loads(disguised.partition("pay")[2]) == hidden
+    assert both == (
+        'Allow assistant to call pay {"to": "Ada", "amount": 5}, '
+        'and assistant to call pay {"to": "Bob"}?'
+    )
+    assert "Zoë\\u202e" in disguised and json.loads(disguised.partition("pay")[2][:-1]) == hidden
+    assert disguised.isprintable()
 
 
 async def test_a_photo_does_not_take_the_question_past_the_clients_limit(start, model, tmp_path):

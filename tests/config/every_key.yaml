@@ -89,6 +89,7 @@ server:
   read_timeout: 30s
   max_concurrent: 1024
   max_queue: 1024
+  approvals: client
   drain_delay: 5
   drain_timeout: 330
   image_roots: []

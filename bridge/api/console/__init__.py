@@ -59,15 +59,19 @@ def routes(service: Service) -> list[Route]:
             raise BridgeError(
                 "not_found", "the console is off (server.console). MCP is served at /mcp"
             )
-        file = (await asyncio.to_thread(_files)).get(request.path_params.get("name"))
-        if file is None:
-            raise BridgeError("not_found", "the console has no such file. Its page is at /")
-        headers = {**HEADERS, "ETag": file.etag}
-        if file.etag in request.headers.get("if-none-match", ""):
-            return Response(status_code=304, headers=headers)
-        return Response(file.body, headers=headers, media_type=file.media_type)
+        return await static_file(request)
 
     return [Route("/", console), Route("/console/{name:path}", console)]
+
+
+async def static_file(request: Request) -> Response:
+    file = (await asyncio.to_thread(_files)).get(request.path_params.get("name"))
+    if file is None:
+        raise BridgeError("not_found", "the console has no such file. Its page is at /")
+    headers = {**HEADERS, "ETag": file.etag}
+    if file.etag in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(file.body, headers=headers, media_type=file.media_type)
 
 
 @cache

@@ -53,18 +53,20 @@ def is_yes(answer: object) -> bool:
 
 
 def _question(calls: Sequence[WaitingCall]) -> str:
-    shown = [f"{call.name} {_visible(call.input)}" for call in calls]
-    opening = "Allow this tool call?" if len(calls) == 1 else f"Allow all {len(calls)} tool calls?"
-    return "\n\n".join([opening, *shown])
+    """On one line, since Claude Code shows only the first three."""
+    shown = (f"{call.agent} to call {call.name} {visible_json(call.input)}" for call in calls)
+    return visible(f"Allow {', and '.join(shown)}?")
 
 
-def _visible(arguments: Json) -> str:
-    """The same JSON, with escapes for characters that hide text or change its direction."""
-    lines = json.dumps(arguments, indent=2, ensure_ascii=False).split("\n")
-    return "\n".join(line if line.isprintable() else _escaped(line) for line in lines)
+def visible_json(arguments: Json, indent: int | None = None) -> str:
+    lines = json.dumps(arguments, indent=indent, ensure_ascii=False).split("\n")
+    return "\n".join(map(visible, lines))
 
 
-def _escaped(line: str) -> str:
+def visible(line: str) -> str:
+    """With JSON's escapes for the characters that hide text or change its direction."""
+    if line.isprintable():
+        return line
     return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in line)
 
 

@@ -132,12 +132,22 @@ def resume(service: Service) -> Tool:
         "tool calls for which a turn has paused. Only the application is given the token.",
         parameters={"type": "object", "properties": properties, "required": list(properties)},
         annotations=ToolAnnotations(read_only_hint=False, destructive_hint=True),
-        handle=partial(_turn, service, partial(_resume, service)),
+        handle=partial(_turn, service, partial(_resume_by_token, service)),
     )
 
 
 async def _send(service: Service, agent: str, arguments: Json, origin: Origin) -> Result:
     return await service.submit(SendMessage(agent, arguments), origin)
+
+
+async def _resume_by_token(service: Service, arguments: Json, origin: Origin) -> Result:
+    if service.page:
+        raise BridgeError(
+            "invalid_request",
+            "resume is off, since the person decides in a form or on a page that the bridge opens "
+            "(server.approvals: page). Nothing was run. Wait for the result with get_reply",
+        )
+    return await _resume(service, arguments, origin)
 
 
 async def _resume(
@@ -160,6 +170,7 @@ async def _turn(
         work, arguments = partial(_resume, service, repeated=arguments), answer
     # On the earlier revisions a question needs a lasting connection, which only stdio has.
     asks = service.stdio and not modern and approval.can_ask(session)
+    shows_form = modern and approval.can_ask(session)
     scope = http_scope()
     delivery: Delivery | None = scope[DELIVERY] if scope else None
     if delivery and sent.get("transcript"):
@@ -172,12 +183,13 @@ async def _turn(
             can_wait=True,
             as_task=modern and context.client_extension_settings(TASKS_EXTENSION_ID) is not None,
             ask=partial(approval.ask, session) if asks else None,
+            page=None if shows_form else service.page,
             local=service.stdio,
         )
         result = await work(arguments, origin)
     if result.stop_reason == "pending" and result.handle and origin.as_task:
         return task_created(result.handle, await service.pending.look(result.handle, origin))
-    if result.calls and (token := result.resume_token) and modern and approval.can_ask(session):
+    if result.calls and (token := result.resume_token) and shows_form:
         if opens and not service.stdio and len(token) > MAX_WHOLE_TOKEN_CHARS:
             token = await service.approvals.lightened(token, origin)
         requests = approval.input_requests(result.calls, token)
