@@ -9,6 +9,7 @@ AGENTS = {
     "agent_zero": "bridge.agents.agent_zero",
     "hermes": "bridge.agents.hermes",
     "python": "bridge.agents.python",
+    "workflow": "bridge.agents.workflow",
 }
 
 # Each has `build(settings, provider, health) -> ServedModel`.

@@ -11,6 +11,7 @@ from bridge.core.messages import Json
 from bridge.core.model import Model
 from bridge.core.run import Limits
 from bridge.core.seal import Sealer
+from bridge.core.tool import Tool
 from bridge.core.turn import Agent, Delegate, Form, Tier
 from bridge.core.usercode import UserCode
 from bridge.models.chains import Models
@@ -33,13 +34,14 @@ class Entry:
     answerers: Sequence[Dependency] = ()  # its models, or the remote agent; any one will do
     required: Sequence[Dependency] = ()
     optional: Sequence[Dependency] = ()
-    code: Sequence[UserCode] = ()  # its functions and hooks, and those of its sub-agents
+    code: Sequence[UserCode] = ()  # its functions and hooks, and those of the agents below it
+    steps: Sequence["Entry"] = ()  # the agents that it cannot answer without
 
     owned: Sequence[Dependency] = ()  # those that are its own, for the catalog to close
     tiers: Sequence[Tier] = ()
     generates_with: Sequence[str] = ()  # the models that `generate` may use; none, it is off
     keeps_session: bool = False
-    may_pause: bool = False
+    may_pause: bool = False  # the catalog sets this, and adds what the agents below depend on
     # The builder sets these two, for this agent and all below it.
     bound: frozenset[str] = frozenset()  # the context's names that are bound or sent to a server
     uses_context: bool = False  # if not, a malformed one is no error
@@ -63,6 +65,16 @@ class Entry:
     @property
     def dependencies(self) -> list[Dependency]:
         return list(dict.fromkeys([*self.answerers, *self.required, *self.optional]))
+
+    def known_tools(self) -> list[Tool] | None:
+        """None while it may do anything, for all that the bridge knows."""
+        if self.toolbox:
+            known = self.toolbox.known()
+            return None if known is None else list(known.by_name.values())
+        below = [each.known_tools() for each in self.steps]
+        if self.settings.acts_unseen or None in below:
+            return None
+        return [tool for tools in below for tool in tools or ()]
 
     @property
     def ready(self) -> bool:
@@ -100,6 +112,7 @@ class Entry:
             (bool(self.answerers) and all(each.health.status == "error" for each in self.answerers))
             or any(each.health.status == "error" for each in self.required)
             or self._tool_problem is not None
+            or any(each._broken for each in self.steps)
         )
 
 

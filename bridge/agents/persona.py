@@ -65,7 +65,7 @@ class PersonaAgent:
         turn = replace(turn, instructions="\n\n".join(filter(None, parts)), form=self._form)
         with _without_json(run):
             reply = await self._inner.respond(turn, run)
-        if isinstance(reply, Pause):
+        if isinstance(reply, Pause) or reply.handoff:
             return reply
         output = reply.output or await self._read(reply, run)
         message = output.value["message"]

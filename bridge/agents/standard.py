@@ -21,7 +21,6 @@ def build(name: str, agent: StandardSettings, parts: Parts) -> Entry:
     settings, models = parts.settings, parts.models
     chain = agent.model or settings.default_model
     model = Structured(models.chain(chain))
-    subagents = [parts.entry(each) for each in agent.subagents]
     toolbox = Toolbox(name, agent, settings, parts.servers, lambda sub: parts.entry(sub).delegate)
     hooks = load_hooks(name, agent, settings)
     loop = LoopAgent(
@@ -49,16 +48,13 @@ def build(name: str, agent: StandardSettings, parts: Parts) -> Entry:
         optional=[
             *servers.values(),
             *models.dependencies(of_tiers),
-            *(each for subagent in subagents for each in subagent.dependencies),
         ],
         code=[
             *toolbox.code,
             *(each for hook in hooks for each in hook.code.values()),
-            *dict.fromkeys(each for subagent in subagents for each in subagent.code),
         ],
         tiers=list(agent.tiers),
         generates_with=list(dict.fromkeys(permitted)),
-        may_pause=agent.asks or any(subagent.may_pause for subagent in subagents),
     )
 
 

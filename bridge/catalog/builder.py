@@ -4,14 +4,16 @@ import asyncio
 from dataclasses import replace
 
 from bridge.agents import Entry, Parts
+from bridge.agents.handoffs import HandingOff
 from bridge.agents.persona import Persona, PersonaAgent
-from bridge.config import AgentSettings, ConfigError, Settings
+from bridge.config import AgentSettings, ConfigError, Settings, StandardSettings
 from bridge.core.run import Run
 from bridge.core.seal import Sealer
 from bridge.core.turn import Agent, Pause, Reply, Turn
 from bridge.kinds import agent_kind
 from bridge.models.chains import Models
 from bridge.tools import ToolServers
+from bridge.tools.subagents import within_reach
 
 
 class Builder:
@@ -32,21 +34,36 @@ class Builder:
                 problems += [each for each in error.problems if each not in problems]
         if problems:
             raise ConfigError(problems)
-        return {name: self._built[name] for name in self._agents}
+        return {name: self._with_team(name) for name in self._agents}
+
+    def _with_team(self, name: str) -> Entry:
+        """Once all are built, since hand-offs may lead in a circle."""
+        team = [self._built[each] for each in within_reach(name, self.parts.settings)]
+        entry, *below = team
+        return replace(
+            entry,
+            optional=[*entry.optional, *(each for other in below for each in other.dependencies)],
+            code=list(dict.fromkeys(each for member in team for each in member.code)),
+            may_pause=any(member.settings.asks for member in team),
+        )
 
     def _entry(self, name: str) -> Entry:
         if name not in self._built:
             settings = self._agents[name]
             entry: Entry = agent_kind(settings.type).build(name, settings, self.parts)
-            self._built[name] = replace(entry, agent=_wrapped(entry.agent, settings))
+            self._built[name] = replace(entry, agent=_wrapped(entry.agent, settings, self.parts))
         return self._built[name]
 
 
-def _wrapped(inner: Agent, settings: AgentSettings) -> Agent:
+def _wrapped(inner: Agent, settings: AgentSettings, parts: Parts) -> Agent:
     """In what every kind of agent may have around it."""
     if settings.persona:
         inner = PersonaAgent(Persona(**dict(settings.persona)), inner)
-    return Slotted(inner, slots) if (slots := settings.limits.max_concurrent) else inner
+    if slots := settings.limits.max_concurrent:
+        inner = Slotted(inner, slots)
+    if isinstance(settings, StandardSettings) and settings.handoffs:
+        inner = HandingOff(inner, settings, parts)  # outside the slot, as the turn may come back
+    return inner
 
 
 class Slotted:

@@ -191,6 +191,11 @@ class AgentSettings(Section):
         """Whether it has calls of its own that wait for an approval."""
         return False
 
+    @property
+    def acts_unseen(self) -> bool:
+        """Whether it can do more than the tools and agents that its keys name."""
+        return True
+
 
 class StandardSettings(AgentSettings):
     """Here, and not in `agents/standard.py`, since its tools read these too."""
@@ -211,6 +216,9 @@ class StandardSettings(AgentSettings):
         description="Python functions as tools: `tools.py:disk_space` or `module:function`.",
     )
     subagents: Names = Field(default=[], description="Agents that it may ask.")
+    handoffs: Names = Field(
+        default=[], description="Agents to which it may hand the conversation, and that answer."
+    )
     skills: OneOrMore[Location] = Field(default=[], description="Folders that hold `*/SKILL.md`.")
     hooks: Names = Field(
         default=[],
@@ -239,6 +247,7 @@ class StandardSettings(AgentSettings):
 
     def references(self) -> Iterator[Named]:
         yield from named("agents", ("subagents",), self.subagents)
+        yield from named("agents", ("handoffs",), self.handoffs)
         yield from named("mcp_servers", ("mcp_servers",), (use.name for use in self.mcp_servers))
         yield from named("code", ("functions",), self.functions)
         yield from named("code", ("hooks",), self.hooks)
@@ -254,9 +263,9 @@ class StandardSettings(AgentSettings):
     def problems(self) -> Iterator[tuple[KeyPath, str]]:
         seen = set()
         for what, key, name in self.references():
-            if what in ("agents", "mcp_servers") and (what, name) in seen:
+            if what in ("agents", "mcp_servers") and (key[0], name) in seen:
                 yield key, f"{name} is listed twice. Keep one"
-            seen.add((what, name))
+            seen.add((key[0], name))
 
     @property
     def uses_default_model(self) -> bool:
@@ -265,3 +274,7 @@ class StandardSettings(AgentSettings):
     @property
     def asks(self) -> bool:
         return bool(self.approve)
+
+    @property
+    def acts_unseen(self) -> bool:
+        return False

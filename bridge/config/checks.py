@@ -43,6 +43,8 @@ def _check_agent(name: str, agent: AgentSettings, reading: Reading) -> None:
     for section, place, other in agent.references():
         if section in ("agents", "mcp_servers"):
             _check_name((*key, *place), other, section, reading)
+        if place[0] == "handoffs" and other == name:
+            reading.reject((*key, *place), "an agent cannot hand off to itself. Remove this")
     if name in OWN_TOOLS:
         reading.reject(key, "is the name of one of the bridge's own tools. Choose another")
     elif not _AGENT_NAME.fullmatch(name):
@@ -68,10 +70,39 @@ def _check_name(key: KeyPath, name: str, section: str, reading: Reading) -> None
 
 
 def _check_cycles(settings: Settings, reading: Reading) -> None:
-    graph = {
-        name: {each.name: each.key[0] for each in agent.references() if each.what == "agents"}
+    """Only hand-offs may lead back, since an agent that has handed off waits for nothing."""
+    links = {
+        name: [each for each in agent.references() if each.what == "agents"]
         for name, agent in settings.agents.items()
     }
+    graph = {
+        name: {each.name: each.key[0] for each in named if each.key[0] != "handoffs"}
+        for name, named in links.items()
+    }
+    _check_plain_cycles(graph, reading)
+    if any(each.key[0] == "handoffs" for named in links.values() for each in named):
+        onward = {name: [each.name for each in links[name]] for name in graph}
+        for name, others in graph.items():
+            for other, link in others.items():
+                if reading.has_room and (way := _way(other, name, onward)):
+                    cycle = " -> ".join([name, *way])
+                    fix = "Only hand-offs may lead back. Remove one of these links"
+                    reading.reject(("agents", name, link), f"is part of a cycle: {cycle}. {fix}")
+
+
+def _way(start: str, end: str, onward: dict[str, list[str]]) -> list[str]:
+    """The shortest, with both ends. Empty if there is none."""
+    ways, found = [[start]], {start}
+    for way in ways:
+        if way[-1] == end:
+            return way
+        ways += [[*way, each] for each in onward.get(way[-1], ()) if each not in found]
+        found.update(onward.get(way[-1], ()))
+    return []
+
+
+def _check_plain_cycles(graph: dict[str, dict[str, str | int]], reading: Reading) -> None:
+    """Takes an agent of each cycle out of `graph`."""
     while reading.has_room:
         try:
             return TopologicalSorter(graph).prepare()

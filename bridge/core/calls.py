@@ -130,11 +130,12 @@ async def _permitted(call: ToolCall, tools: Toolset, decisions: Decisions, run: 
         who = "the user refused this call, or their client did so for them"
         raise NotRun("refused", f"Not run: {who}. Do not try it again.")
     if approved is None and call.name in tools.gated:
-        why = "a sub-agent cannot ask for one" if run.parent else "nobody can be asked here"
+        cut_off = any(each.can_pause for each in run.above())
+        why = "a sub-agent cannot ask for one" if cut_off else "nobody can be asked here"
         need = f"needs a person's approval, and {why}"
         if run.parent:
             # The caller hears only the parent, whose model never sees this result.
-            run.warn(f"{call.name} was not run: it {need}. {FOR_SUBAGENTS}")
+            run.warn(f"{call.name} was not run: it {need}" + f". {FOR_SUBAGENTS}" * cut_off)
         raise NotRun(
             "refused", f"Not run: this tool {need}. Nobody refused it. Say so in your answer."
         )

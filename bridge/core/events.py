@@ -19,6 +19,7 @@ class Event:
     agent: str = ""
     parent: str | None = None  # for a nested agent: the one above it,
     parent_call: str | None = None  # and the id of the call or step that started it
+    relayed: bool = False  # it happened on another bridge
 
 
 @dataclass(slots=True)

@@ -18,7 +18,7 @@ from bridge.core.model import Completion, Model, ModelRequest
 from bridge.core.result import StopReason
 from bridge.core.run import Run
 from bridge.core.tool import NO_TOOLS, Toolset, ToolSupply
-from bridge.core.turn import Form, Pause, Reply, Resume, Tier, Transcript, Turn
+from bridge.core.turn import Form, Handoff, Pause, Reply, Resume, Tier, Transcript, Turn
 
 NOTE = "[A note from the system, not from the user] "
 LAST_STEP = (
@@ -66,8 +66,8 @@ class Loop:
     async def reply(self) -> Reply | Pause:
         run = self.run
         await self.hooks.create(self.agent.hooks)
-        if self.turn.resume and (pause := await self.go_on(self.turn.resume)):
-            return pause
+        if self.turn.resume and (end := await self.go_on(self.turn.resume)):
+            return end
         while True:
             limit = self.watchdog.limit_reached(self.transcript.steps)
             completion = await self.step(last=limit is not None)
@@ -78,8 +78,8 @@ class Loop:
                     self.transcript.kept_text += said + "\n\n"
                 if waiting := await awaiting_approval(calls, self.tools, run):
                     return Pause(run.agent, completion.model, self.transcript, run.usage, waiting)
-                if pause := await self.use_tools(completion.model, Decisions()):
-                    return pause
+                if end := await self.use_tools(completion.model, Decisions()):
+                    return end
             elif completion.finish == "pause":
                 self.transcript.kept_text += completion.message.text
             elif completion.finish == "max_tokens":
@@ -113,7 +113,7 @@ class Loop:
 
     async def use_tools(
         self, model: str | None, decisions: Decisions, finished: Sequence[ToolResult] = ()
-    ) -> Pause | None:
+    ) -> Reply | Pause | None:
         """Run the calls of the last message, but for those that `finished` before a pause."""
         run, messages = self.run, self.transcript.messages
         calls = messages[-1].calls
@@ -130,9 +130,14 @@ class Loop:
         self.watchdog.saw(calls, results)
         for call, result in zip(calls, results, strict=True):
             self.tell(await self.hooks.after_tool(call, result))
+        for call, result in zip(calls, results, strict=True):
+            tool = self.tools.by_name.get(call.name)
+            if tool and tool.hands_to and not result.is_error:
+                handoff = Handoff(tool.hands_to, call.id)
+                return Reply("", model or "", self.transcript, handoff=handoff)
         return None
 
-    async def go_on(self, resume: Resume) -> Pause | None:
+    async def go_on(self, resume: Resume) -> Reply | Pause | None:
         """Finish the step at which the turn paused."""
         pause = resume.pause
         own = pause.state.get("decided", {}) | {call.id: resume.approve for call in pause.calls}

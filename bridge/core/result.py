@@ -21,7 +21,10 @@ _ALWAYS_SHOWN = (
     *("turn_id", "conversation_id", "model", "stop_reason"),
     *("steps", "usage", "warnings", "messages"),
 )
-_SHOWN_IF_SET = ("history", "continuation", "calls", "resume_token", "handle", "progress")
+_SHOWN_IF_SET = (
+    *("history", "continuation", "calls", "resume_token", "handle", "progress"),
+    "answered_by",
+)
 
 
 class Usage(NamedTuple):
@@ -77,6 +80,7 @@ class Result:
     resume_token: str | None = None
     handle: str | None = None
     progress: str | None = None
+    answered_by: str | None = None
 
     @property
     def fields(self) -> Json:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -68,7 +68,9 @@ class Run:
     streams: bool = False  # someone wants `TextDelta`s
     can_pause: bool = False  # someone can be asked for an approval
     subagent_approvals: bool = False  # for a sub-agent's calls too
-    traceparent: str | None = None
+    traceparent: str | None = None  # of its own span once it has one, and else of the one above
+    via: str = ""  # the links between bridges that the request has come over
+    handed_to: str | None = None
     parent: Run | None = None
     parent_call: str | None = None
     context: Context = field(default_factory=lambda: NO_CONTEXT)  # the same at every depth
@@ -99,6 +101,13 @@ class Run:
             or (cost is not None and (self.usage.cost_usd or 0.0) >= cost)
             or (self.parent is not None and self.parent.over_budget)
         )
+
+    def above(self) -> Iterator[Run]:
+        """The runs that this one is nested in, from the nearest."""
+        run = self
+        while run.parent:
+            run = run.parent
+            yield run
 
     def placed(self, event: Event) -> Event:
         event.turn_id, event.conversation_id = self.turn_id, self.conversation_id
@@ -149,6 +158,8 @@ class Run:
             self.listeners,
             can_pause=self.can_pause and can_pause,
             subagent_approvals=self.subagent_approvals,
+            traceparent=self.traceparent,
+            via=self.via,
             parent=self,
             parent_call=call_id,
             context=self.context,

@@ -2,7 +2,7 @@
 
 import time
 
-from bridge.core.events import TextDelta, TextReset
+from bridge.core.events import Event, StepStarted, TextDelta, TextReset
 from bridge.core.run import Run
 
 
@@ -33,6 +33,28 @@ class TextStream:
             self._run.emit(TextReset())
         if text:
             self.say(text)
+
+
+def speak_for(run: Run, child: Run, steps: int) -> None:
+    """Stream the child's text as that of `run`, whose steps go on from `steps`.
+
+    So whoever shows an answer need not know which agent of a team is giving it.
+    """
+    listeners = child.listeners
+
+    def relay(source: Run, event: Event) -> None:
+        if source is child and isinstance(event, TextDelta):
+            run.emit(TextDelta(event.text))
+        elif source is child and isinstance(event, TextReset):
+            run.emit(TextReset())
+        else:
+            if source is child and isinstance(event, StepStarted) and event.step > 1:
+                run.emit(StepStarted(steps + event.step))
+            for listener in listeners:
+                listener(source, event)
+
+    child.streams, child.listeners = True, (relay,)
+    run.emit(StepStarted(steps + 1))  # ends what was said before, even if the child says nothing
 
 
 def _bare(text: str) -> str:

@@ -33,6 +33,7 @@ class Tool:
     destructive: bool = True
     timed: bool = True  # False: bound by the turn's deadline, not by `tool_timeout`
     code: UserCode | None = None  # where the tool is a user's function
+    hands_to: str | None = None  # the agent that has the turn once a call has succeeded
     # Takes a call further that gave a `Pause`.
     resume: Callable[[ToolCall, Run, Resume], Awaitable[ToolOutput | Pause]] | None = None
 

@@ -11,6 +11,7 @@ from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, Message, ToolCall
 from bridge.core.result import StopReason, Usage, WaitingCall
 from bridge.core.run import Limits, Run
+from bridge.core.streaming import speak_for
 
 Tier = Literal["light", "medium", "heavy"]
 
@@ -86,6 +87,11 @@ class Turn:
     resume: Resume | None = None
 
 
+class Handoff(NamedTuple):
+    to: str
+    call_id: str
+
+
 @dataclass(slots=True)
 class Reply:
     text: str
@@ -94,6 +100,8 @@ class Reply:
     stop_reason: StopReason = "end"
     output: Output | None = None
     continuation: str | None = None
+    answered_by: str | None = None  # where hand-offs left it open who would
+    handoff: Handoff | None = None  # in place of an answer; see `agents/handoffs.py`
 
 
 class Agent(Protocol):
@@ -111,14 +119,25 @@ class Delegate(NamedTuple):
 
 
 async def delegate(
-    to: Delegate, turn: Turn, run: Run, call_id: str, *, can_pause: bool = True
+    to: Delegate,
+    turn: Turn,
+    run: Run,
+    call_id: str,
+    *,
+    can_pause: bool = True,
+    answers_after: int | None = None,
 ) -> Reply | Pause:
-    """A turn of another agent, within `run`. Raises `BridgeError`, or `TimeoutError`."""
+    """A turn of another agent, within `run`. Raises `BridgeError`, or `TimeoutError`.
+
+    With `answers_after`, its answer will be that of `run`, which has taken so many steps.
+    """
     child = run.child(to.name, to.limits, call_id, can_pause=can_pause)
     if turn.resume:
         if turn.resume.pause.agent != to.name:
             raise BridgeError("invalid_request", "agents.yaml has changed since the turn paused")
         child.usage = turn.resume.pause.usage  # `run` has counted it already
+    if run.streams and answers_after is not None:
+        speak_for(run, child, answers_after)
     try:
         async with asyncio.timeout(child.seconds_left):
             return await to.agent.respond(turn, child)

@@ -99,19 +99,22 @@ def _digest(state: Json) -> str:
     return hashlib.sha256(orjson.dumps([state["history"], state["messages"][0]])).hexdigest()
 
 
-def _pack_pause(pause: Pause) -> Json:
+def _pack_pause(pause: Pause, above: Transcript | None = None) -> Json:
     transcript = pause.transcript
+    first, *rest = transcript.messages
+    given = _Known(above.history, above.messages) if above else _Known()
+    own = _Known((), [first]) if pause.below else _Known()  # version 1 has no references
     packed = {
         "agent": pause.agent,
         "model": pause.model,
         "usage": list(pause.usage),
-        "history": _pack(transcript.history),
-        "messages": _pack(transcript.messages),
+        "history": given.pack(transcript.history),
+        "messages": given.pack([first]) + own.pack(rest),
         "notes": [index for index, each in enumerate(transcript.messages) if each.is_note],
         "steps": transcript.steps,
         "kept_text": transcript.kept_text,
         "compacted": transcript.compacted,
-        "below": {key: _pack_pause(each) for key, each in pause.below.items()},
+        "below": {key: _pack_pause(each, transcript) for key, each in pause.below.items()},
         "state": pause.state,
     }
     # Without this key, a replica of format version 1 fails before it spends the token. With it,
@@ -119,20 +122,61 @@ def _pack_pause(pause: Pause) -> Json:
     return packed | ({"shown": [call.id for call in pause.calls]} if pause.calls else {})
 
 
-def _unpack_pause(packed: Json) -> Pause:
-    messages = _unpack(packed["messages"])
+def _unpack_pause(packed: Json, above: Transcript | None = None) -> Pause:
+    given = _Known(above.history, above.messages) if above else _Known()
+    messages = given.unpack(packed["messages"][:1])
+    messages += _Known((), messages).unpack(packed["messages"][1:])
     for index in packed["notes"] if "notes" in packed else _notes_in_version_1(messages):
         messages[index] = user(SystemNote(messages[index].text))
     progress = packed["steps"], packed["kept_text"], packed["compacted"]
+    transcript = Transcript(given.unpack(packed["history"]), messages, *progress)
     return Pause(
         packed["agent"],
         packed.get("model"),
-        Transcript(_unpack(packed["history"]), messages, *progress),
+        transcript,
         Usage(*packed["usage"]),
         [call for call in messages[-1].calls if call.id in packed.get("shown", ())],
-        {key: _unpack_pause(each) for key, each in packed.get("below", {}).items()},
+        {key: _unpack_pause(each, transcript) for key, each in packed.get("below", {}).items()},
         packed.get("state", {}),
     )
+
+
+class _Known:
+    """A conversation that the token holds already, and that others in it refer to.
+
+    Steps and hand-offs pass on the caller's history and files, which are to be stored once.
+    """
+
+    def __init__(self, history: Sequence[Message] = (), messages: Sequence[Message] = ()) -> None:
+        self._messages = [*history, *messages]
+        self._parts = messages[0].parts if messages else ()
+
+    def pack(self, messages: Sequence[Message]) -> list[Any]:
+        places = {id(each): index for index, each in enumerate(self._messages)}
+        parts = {id(each): ["Known", index] for index, each in enumerate(self._parts)}
+        packed: list[Any] = []
+        for message in messages:
+            if (place := places.get(id(message))) is None:
+                own = [parts.get(id(part)) or _pack_part(part) for part in message.parts]
+                packed.append([message.role, *own])
+            elif packed and packed[-1][0] == "Known" and packed[-1][2] == place:
+                packed[-1][2] += 1
+            else:
+                packed.append(["Known", place, place + 1])
+        return packed
+
+    def unpack(self, packed: list[Any]) -> list[Message]:
+        messages: list[Message] = []
+        for role, *parts in packed:
+            if role == "Known":
+                messages += self._messages[slice(*parts)]
+            else:
+                messages.append(Message(role, tuple(map(self._part, parts))))
+        return messages
+
+    def _part(self, packed: Any) -> Any:
+        known = isinstance(packed, list) and packed[0] == "Known"
+        return self._parts[packed[1]] if known else _unpack_part(packed)
 
 
 def _notes_in_version_1(messages: Sequence[Message]) -> list[int]:
@@ -158,10 +202,6 @@ def _pack_part(part: Part) -> Any:
 
 def _pack_media(media: Media) -> list[str]:
     return list(media if media.name else media[:2])
-
-
-def _unpack(packed: list[Any]) -> list[Message]:
-    return [Message(role, tuple(map(_unpack_part, parts))) for role, *parts in packed]
 
 
 def _unpack_part(packed: Any) -> Any:

@@ -49,6 +49,7 @@ def result_of(reply: Reply, entry: Entry, arguments: Arguments, run: Run) -> Res
     transcript, reason = reply.transcript, reply.stop_reason
     result = _result(reply.text, NOTICES.get(reason, ""), reason, reply, run)
     result.continuation = reply.continuation
+    result.answered_by = reply.answered_by
     if reply.output:
         result.output, result.structured = reply.output.value, True
     if arguments.transcript:

@@ -48,7 +48,7 @@ class Spans:
         if isinstance(event, events.TurnStarted):
             carrier = {"traceparent": run.traceparent} if run.traceparent else {}
             self._start_agent(run, TraceContextTextMapPropagator().extract(carrier, Context()))
-        opened = self._find(run)
+        opened = None if event.relayed else self._find(run)  # that bridge sends its own spans
         if opened is None:
             return
         match event:
@@ -82,12 +82,16 @@ class Spans:
         if run.conversation_id:
             attributes["gen_ai.conversation.id"] = excerpt(run.conversation_id)
         name = f"invoke_agent {run.agent}"
-        self._open[run] = _Open(self._tracer.start_span(name, context, attributes=attributes))
+        span = self._tracer.start_span(name, context, attributes=attributes)
+        self._open[run] = _Open(span)
+        carrier: dict[str, str] = {}
+        TraceContextTextMapPropagator().inject(carrier, set_span_in_context(span))
+        run.traceparent = carrier.get("traceparent")
 
     def _end_agent(self, run: Run, outcome: str, error: str | None = None) -> None:
         opened = self._open.pop(run)
-        for child in opened.children:
-            self._end_agent(child, "cancelled")
+        for child in opened.children:  # it took over by a hand-off, and so ends as this run does
+            self._end_agent(child, outcome)
         for span in opened.tools.values():
             self._end(span, run, "cancelled")
         opened.span.set_attributes(_usage(run.usage))

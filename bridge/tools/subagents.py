@@ -38,7 +38,7 @@ def subagent_tool(name: str, settings: Settings, agents: Agents) -> Tool:
 
 
 def within_reach(name: str, settings: Settings) -> list[str]:
-    """`name`, its sub-agents, theirs, and so on."""
+    """`name`, its sub-agents, steps and hand-offs, theirs, and so on."""
     found = [name]
     for each in found:
         below = (sub.name for sub in settings.agents[each].references() if sub.what == "agents")

@@ -16,6 +16,7 @@ from bridge.core.messages import MAX_NAME_CHARS, spelled
 from bridge.core.run import Run
 from bridge.core.tool import Tool, Toolset
 from bridge.tools.functions import load_functions
+from bridge.tools.handoffs import handoff_tool
 from bridge.tools.loading import Offer
 from bridge.tools.mcp import Listing, ToolServers
 from bridge.tools.skills import load_skills
@@ -60,7 +61,7 @@ class Toolbox:
         self._subagents = {
             subagent_tool(sub, settings, agents): _Holdings(sub, settings)
             for sub in dict.fromkeys(self._agent.subagents)
-        }
+        } | {handoff_tool(to, settings): _Holdings(to, settings) for to in agent.handoffs}
         self._used = list(dict.fromkeys(use.name for use in self._agent.mcp_servers))
         further = [use.name for each in self._subagents.values() for use in each.uses]
         self._watched = list(dict.fromkeys([*self._used, *further]))
@@ -135,13 +136,13 @@ class Toolbox:
 
 
 class _Holdings:
-    """What a sub-agent can reach, which decides whether asking it is read-only."""
+    """What another agent can reach, which decides whether turning to it is read-only."""
 
     def __init__(self, name: str, settings: Settings) -> None:
         every = {each: settings.agents[each] for each in within_reach(name, settings)}
         reach = {key: each for key, each in every.items() if isinstance(each, StandardSettings)}
         self.uses = [use for agent in reach.values() for use in agent.mcp_servers]
-        self._opaque = len(reach) < len(every)
+        self._opaque = any(each.acts_unseen for each in every.values())
         self._functions = [
             tool for each in reach.items() for tool in load_functions(*each, settings).tools
         ]

@@ -48,6 +48,7 @@ agents:
     mcp_servers: [search, {name: files, allow: ["read_*", "list_*"], deny: []}]
     functions: [tools.py:disk_space]
     subagents: [porter]
+    handoffs: [porter]
     skills: [skills]
     hooks: [act_dont_plan, checks.py:RequireSources]
     approve: ["files__write_*"]
@@ -76,6 +77,9 @@ agents:
   zero: {type: agent_zero, url: "http://127.0.0.1:50001", token: t, project: null, keep_session: false}
   hermes: {type: hermes, url: "http://127.0.0.1:9119", token: null, username: null, password: null}
   graph: {type: python, function: "app.py:answer"}
+  report:
+    type: workflow
+    steps: [zero, {parallel: [hermes, graph]}, {agent: zero, review: hermes, rounds: 3}]
 
 server:
   host: 127.0.0.1

@@ -59,10 +59,10 @@ def message_schema(entry: Entry, *, image_paths: bool) -> Json:
 
 def annotations(entry: Entry) -> ToolAnnotations:
     """Until an agent's tools are known, they may do anything."""
-    toolset = entry.toolbox.known() if entry.toolbox else None
-    if toolset is None:
+    tools = entry.known_tools()
+    if tools is None:
         return ToolAnnotations(read_only_hint=False, destructive_hint=True)
-    writers = [tool for tool in toolset.by_name.values() if not tool.read_only]
+    writers = [tool for tool in tools if not tool.read_only]
     return ToolAnnotations(
         read_only_hint=not writers, destructive_hint=any(tool.destructive for tool in writers)
     )
