@@ -11,7 +11,9 @@ TO_BILLING = Call("hand_to_billing")
 
 
 def desk(billing=None, **keys):
-    return team("tech", assistant=clerk(handoffs=["billing", "tech"], **keys), billing=billing or {})
+    return team(
+        "tech", assistant=clerk(handoffs=["billing", "tech"], **keys), billing=billing or {}
+    )
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -34,12 +36,14 @@ async def test_the_receiver_gets_the_conversation_and_answers(start, model, api)
 
 async def test_the_receiver_streams(start, model):
     bridge = await start(desk(), files=TOOLS)
-    Cast(model, assistant=[Calls(Call("hand_to_billing", id="h"), text="Wait.")])
+    handing = Calls(Call("hand_to_billing", id="h"), text="Wait.")
+    Cast(model, assistant=[handing], billing=[Say("It is paid.", pace=0.05)])
     events = await stream(bridge)
     own = [each for each in events if "parent" not in each]
     last_step = max(i for i, each in enumerate(own) if each["event"] == "step_started")
     assert deltas(events[:-1]) == ["Wait.", *deltas(own[last_step:])]
-    assert deltas(own[last_step:]) == ["billing's ", "answer"]
+    said = deltas(own[last_step:])
+    assert len(said) > 1 and "".join(said) == "It is paid."
     assert {each["parent_call"] for each in events if "parent" in each} == {"h"}
 
 
@@ -64,7 +68,9 @@ async def test_of_two_at_once_the_first_holds(start, model):
 
 async def test_going_back_and_forth_ends_and_needs_no_second_slot(start, model):
     one = {"limits": {"max_concurrent": 1}}
-    config = team(assistant={"handoffs": ["other"], **one}, other={"handoffs": ["assistant"], **one})
+    config = team(
+        assistant={"handoffs": ["other"], **one}, other={"handoffs": ["assistant"], **one}
+    )
     bridge = await start(config)
     model.respond = lambda r: who(r) if "yourself" in r.text else Call(r.tools[0])
     answer = await ask(bridge)
@@ -73,7 +79,9 @@ async def test_going_back_and_forth_ends_and_needs_no_second_slot(start, model):
 
 
 @pytest.mark.parametrize("approve", [True, False])
-async def test_the_receiver_pauses_and_the_giver_is_not_asked_again(start, model, tmp_path, approve):
+async def test_the_receiver_pauses_and_the_giver_is_not_asked_again(
+    start, model, tmp_path, approve
+):
     bridge = await start(desk(clerk()), files=TOOLS)
     cast = Cast(model, assistant=[TO_BILLING], billing=[PAY, '{"paid": true}'])
     paused = await ask(bridge, response_schema={"type": "object"})

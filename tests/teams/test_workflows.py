@@ -1,4 +1,3 @@
-import asyncio
 import json
 import os
 
@@ -51,7 +50,7 @@ async def test_a_last_parallel_step_runs_at_once_and_gives_every_output(start, m
 
 async def test_only_the_last_step_streams_and_has_the_schema(start, model):
     bridge = await start(team(*"ab", assistant=workflow("a", "inner"), inner=workflow("b")))
-    cast = Cast(model, b=[Reset("Wrong start"), "The real answer", '{"n": 1}'])
+    cast = Cast(model, b=[Reset("Wrong start"), Say("The real answer", pace=0.05), '{"n": 1}'])
     events = await stream(bridge)
 
     text = [each for each in events if each["event"].startswith("text_")]
