@@ -1,7 +1,7 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t agent-bridge .
 FROM python:3.11-slim AS build
 # Add `local` for the embedded model.
-ARG EXTRAS=otel,redis
+ARG EXTRAS=documents,otel,redis
 WORKDIR /src
 COPY LICENSE README.md constraints.txt pyproject.toml ./
 COPY bridge bridge

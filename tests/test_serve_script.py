@@ -40,16 +40,16 @@ def installs(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "variables", "files", "project"),
     [
-        ([], {}, {}, ".[local]"),
-        ([], {}, {".env": "OPENAI_API_KEY=\n# ANTHROPIC_API_KEY=k"}, ".[local]"),
-        ([], {}, {".env": "OPENAI_API_KEY=k"}, "."),
-        ([], {"ANTHROPIC_API_KEY": "k"}, {}, "."),
-        ([], {"BRIDGE_MODEL": "ollama/qwen3"}, {}, "."),
-        (["--model", "ollama/auto"], {}, {}, "."),
-        (["--model=embedded"], {"OPENAI_API_KEY": "k"}, {}, ".[local]"),
-        (["--config", "own.yaml"], {}, {"own.yaml": OWN_MODEL % "ollama/qwen3"}, "."),
-        (["--config", "own.yaml"], {}, {"own.yaml": OWN_MODEL % "embedded"}, ".[local]"),
-        (["--help"], {}, {}, "."),
+        ([], {}, {}, ".[documents,local]"),
+        ([], {}, {".env": "OPENAI_API_KEY=\n# ANTHROPIC_API_KEY=k"}, ".[documents,local]"),
+        ([], {}, {".env": "OPENAI_API_KEY=k"}, ".[documents]"),
+        ([], {"ANTHROPIC_API_KEY": "k"}, {}, ".[documents]"),
+        ([], {"BRIDGE_MODEL": "ollama/qwen3"}, {}, ".[documents]"),
+        (["--model", "ollama/auto"], {}, {}, ".[documents]"),
+        (["--model=embedded"], {"OPENAI_API_KEY": "k"}, {}, ".[documents,local]"),
+        (["--config", "own.yaml"], {}, {"own.yaml": OWN_MODEL % "ollama/qwen3"}, ".[documents]"),
+        (["--config", "own.yaml"], {}, {"own.yaml": OWN_MODEL % "embedded"}, ".[documents,local]"),
+        (["--help"], {}, {}, ".[documents]"),
     ],
 )
 def test_a_first_run_installs_once(installs, tmp_path, arguments, variables, files, project):
@@ -59,6 +59,6 @@ def test_a_first_run_installs_once(installs, tmp_path, arguments, variables, fil
 
 
 def test_a_later_run_adds_the_embedded_model_only_if_the_bridge_lacks_it(installs, tmp_path):
-    assert installs("--model", "ollama/qwen3") == installs() == ["."]
+    assert installs("--model", "ollama/qwen3") == installs() == [".[documents]"]
     (tmp_path / "lacks-local").touch()
-    assert installs() == installs() == [".", ".[local]"]
+    assert installs() == installs() == [".[documents]", ".[documents,local]"]

@@ -18,7 +18,8 @@ TextEntry = dict[str, str]
 
 def compose(turn: Turn, earlier: Sequence[TextEntry] = ()) -> str:
     """The message alone, or else each part under a label that the caller's text cannot forge."""
-    message = turn.message.text if turn.message.text.strip() else "(See the attached images.)"
+    said = [turn.message.text, *(file.labelled for file in turn.message.files)]
+    message = "\n\n".join(filter(str.strip, said)) or "(See the attached images.)"
     sections = {
         "operator_instructions": turn.instructions,
         "earlier_conversation": "\n".join(map(_json, earlier)),
@@ -31,9 +32,16 @@ def compose(turn: Turn, earlier: Sequence[TextEntry] = ()) -> str:
     return "\n\n".join(f"<{label}>\n{text}\n</{label}>" for label, text in texts.items())
 
 
+def warn_of_scans(turn: Turn, run: Run) -> None:
+    for file in turn.message.files:
+        if file.scans:
+            lost = f'{len(file.scans)} page(s) of "{file.name}" have no text, and were left out'
+            run.warn(f"{lost}: this agent takes a file only as text")
+
+
 def entries(history: Sequence[Message], run: Run) -> list[TextEntry]:
     """The history as text from the user and the assistant, with tool use told in words."""
-    if any(each.media or any(result.media for result in each.results) for each in history):
+    if any(each.images or any(result.images for result in each.results) for each in history):
         run.warn("images in history were left out: this agent takes images only in `images`")
     return [
         {"role": "user" if message.role == "user" else "assistant", "content": text}
@@ -49,9 +57,10 @@ def _told(part: Part) -> str:
         case ToolCall():
             return f"[Called {part.name} with {_json(part.input)}]"
         case ToolResult():
-            return f"[The tool {'failed' if part.is_error else 'returned'}: {part.text}]"
+            text = "\n".join([part.text, *(file.labelled for file in part.files)])
+            return f"[The tool {'failed' if part.is_error else 'returned'}: {text}]"
         case Media():
-            return "[An image, left out]"
+            return "[An image, left out]" if part.is_image else part.labelled
     return ""
 
 

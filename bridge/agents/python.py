@@ -22,7 +22,7 @@ from bridge.core.text import encodable
 from bridge.core.turn import Turn
 from bridge.core.usercode import CodeFailed, UserCode
 from bridge.inputs import to_entries
-from bridge.inputs.transcript import image_entry
+from bridge.inputs.transcript import file_entry, image_entry
 from bridge.tools.code import find, takes
 from bridge.tools.loading import Unusable, load_each
 
@@ -59,6 +59,7 @@ class PythonTurn:
     instructions: str
     schema: Json | None
     conversation_id: str | None
+    files: list[Json]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +76,7 @@ class PythonFunction:
             turn.instructions,
             copy.deepcopy(turn.form.schema) if turn.form else None,
             run.conversation_id,
+            [file_entry(file) | {"text": file.text} for file in turn.message.files],
         )
         pieces = Pieces(reporter)
         work, is_async = (

@@ -121,6 +121,11 @@ class ModelSettings(Section):
     vision: bool = Field(
         default=True, description="Whether it reads images. False for an embedded model."
     )
+    pdf: Annotated[Literal["native", "text"] | None, BeforeValidator(lowered)] = Field(
+        default=None,
+        description="Whether it gets a PDF itself, or its text. Unset, the PDF on Anthropic's "
+        "Messages and OpenAI's Responses, up to 100 pages.",
+    )
     unopened_thought: bool | None = Field(
         default=None,
         description="Whether its answers begin with a thought that has only the closing "

@@ -82,6 +82,10 @@ class ServerSettings(Section):
         default=[],
         description="Under `--stdio` only: folders from which `images: [{path}]` may be read.",
     )
+    file_roots: OneOrMore[Location] = Field(
+        default=[],
+        description="Under `--stdio` only: folders from which `files: [{path}]` may be read.",
+    )
     reload: bool = Field(default=True, description="Apply changes to this file without a restart.")
     console: bool = Field(default=True, description="Serve the web console at `/`.")
     max_wait: Timeout | None = Field(

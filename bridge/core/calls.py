@@ -109,6 +109,8 @@ async def _run(
         text = _clipped(output, run.limits.tool_result_chars)
         result = ToolResult(call.id, text, output.is_error, output.media)
         run.emit(ToolFinished(call, label, result, outcome, time.monotonic() - started))
+    if result.media:  # what is only for the caller went with the event
+        result = result._replace(media=tuple(each for each in result.media if each.for_model))
     return result
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from bridge.core.errors import BridgeError
 from bridge.core.events import Compacted, TextReset
-from bridge.core.messages import Message, unsigned, user
+from bridge.core.messages import Message, ToolResult, unsigned, user
 from bridge.core.model import Completion, Model, ModelRequest
 from bridge.core.run import Run
 from bridge.core.summary import Summary
 from bridge.core.text import clip
-from bridge.core.tokens import message_tokens, request_tokens
+from bridge.core.tokens import message_tokens, names_of, request_tokens, too_long
 from bridge.core.turn import Transcript
 
 # Both shares are of the size at which compaction starts.
@@ -53,6 +53,8 @@ class Compactor:
     ) -> Completion:
         """`model.complete(request)`, after making room in `transcript` if that is needed."""
         window = model.info.context_window
+        if too_long(transcript.messages[0], window):  # no summary would make room for it
+            return await model.complete(request, run)
         step = _Step(self, window, request, transcript, run)
         while window and step.tokens > self.at * window and await step.make_room(urgent=False):
             pass
@@ -140,7 +142,11 @@ class _Step:
     async def summary(self, messages: Sequence[Message], focus: str = "") -> str:
         summary = Summary(self.summariser, self.run, self.window, self.summary_tokens, focus)
         text = await summary.of(messages)
-        if any(each.media or any(r.media for r in each.results) for each in messages):
+        holders: list[Message | ToolResult] = [*messages]
+        holders += [result for each in messages for result in each.results]
+        if files := [file for each in holders for file in each.files]:
+            self.run.warn(f"compaction kept only a summary of {names_of(files)}")
+        if any(each.images for each in holders):
             self.run.warn("compaction left out earlier images; send one again if it is needed")
         return text
 
@@ -156,6 +162,8 @@ class _Step:
     def given_up(self) -> BridgeError:
         if self.failure:
             what = f"compaction failed ({self.failure}). Try again, or send a shorter history"
+        elif files := self.transcript.messages[0].files:
+            what = f"nothing is left to compact. Send a part of {names_of(files)}"
         else:
             what = (
                 "nothing is left to compact. Shorten the message or the agent's instructions "

@@ -17,20 +17,40 @@ LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 ILLEGAL_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 MAX_NAME_CHARS = 64
 
+IMAGE_TYPES = frozenset({"image/jpeg", "image/png", "image/gif", "image/webp"})
+PDF = "application/pdf"
+_FILE_LABEL = re.compile(r"<(?=\s*/?\s*attached_file\b)", re.IGNORECASE)
+
 
 class Media(NamedTuple):
     """An image or a document. `data` is standard base64, as providers send it.
 
-    An image is a JPEG, PNG, GIF or WebP that every provider decodes.
+    An image is a JPEG, PNG, GIF or WebP that every provider decodes. A document was read as it
+    came in, so `text` is at hand wherever it goes.
     """
 
-    data: str
+    data: str  # empty for a document that is only its text
     mime_type: str
     name: str = ""  # its file's, where it has one
+    text: str = ""  # all of a document's
+    pages: int = 0  # of a PDF
+    scans: tuple[int, ...] = ()  # the numbers of its pages that have no text
+    # False for a tool's file that no model reads, or that the result's own text holds.
+    for_model: bool = True
 
     @property
     def is_image(self) -> bool:
-        return self.mime_type.startswith("image/")
+        return self.mime_type in IMAGE_TYPES
+
+    @property
+    def labelled(self) -> str:
+        """A document's text under its name, within a label that the text cannot forge."""
+        text = _FILE_LABEL.sub("&lt;", self.text)
+        return f'<attached_file name="{self.name}">\n{text}\n</attached_file>'
+
+    def with_text(self, text: str) -> "Media":
+        """This text in the document's place. Nothing of its bytes is left."""
+        return Media("", "text/plain", self.name, text, for_model=self.for_model)
 
 
 class SystemNote(str):
@@ -56,6 +76,10 @@ class ToolResult(NamedTuple):
     @property
     def images(self) -> tuple[Media, ...]:
         return tuple(each for each in self.media if each.is_image)
+
+    @property
+    def files(self) -> tuple[Media, ...]:
+        return tuple(each for each in self.media if each.for_model and not each.is_image)
 
 
 class Opaque(NamedTuple):
@@ -88,6 +112,10 @@ class Message(NamedTuple):
     @property
     def images(self) -> list[Media]:
         return [each for each in self.media if each.is_image]
+
+    @property
+    def files(self) -> list[Media]:
+        return [each for each in self.media if not each.is_image]
 
     @property
     def is_note(self) -> bool:

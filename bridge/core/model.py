@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
-from bridge.core.messages import Media, Message
+from bridge.core.messages import PDF, Media, Message
 from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.tool import NO_TOOLS, Toolset
@@ -27,8 +27,11 @@ class ModelInfo:
     max_output_tokens: int | None = None
     vision: bool = True
     image_limits: ImageLimits | None = None
+    pdf_pages: int = 0  # how many it takes as PDF in one request; the rest go as text
 
     def takes(self, media: Media) -> bool:
+        if media.mime_type == PDF:
+            return 0 < media.pages <= self.pdf_pages
         return media.is_image and self.vision
 
 

@@ -112,12 +112,13 @@ def _lines(message: Message) -> Iterator[str]:
         if isinstance(part, str):
             yield f"{message.role}: {part}"
         elif isinstance(part, Media):
-            yield f"{message.role}: [an image]"
+            yield f"{message.role}: {'[an image]' if part.is_image else part.labelled}"
         elif isinstance(part, ToolCall):
             yield f"call {part.id}: {part.name} {orjson.dumps(part.input).decode()}"
         elif isinstance(part, ToolResult):
             kind = "error" if part.is_error else "result"
-            yield f"{kind} of {part.call_id}: {part.text}{' [an image]' * len(part.media)}"
+            yield f"{kind} of {part.call_id}: {part.text}{' [an image]' * len(part.images)}"
+            yield from (each.labelled for each in part.files)
 
 
 def _pieces(blocks: list[str], limit: int) -> Iterator[list[str]]:

@@ -11,9 +11,10 @@ from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, Message
 from bridge.core.text import clip, encodable
 from bridge.core.turn import Tier, Turn
+from bridge.documents.reader import Documents
 from bridge.inputs.history import History
-from bridge.inputs.media import MAX_IMAGES, MediaReader, list_images
-from bridge.inputs.transcript import image_entry, to_entries
+from bridge.inputs.media import MAX_FILES, MAX_IMAGES, MediaReader, list_images
+from bridge.inputs.transcript import file_entry, image_entry, to_entries
 from bridge.inputs.values import Warnings, absent, invalid, read_flag, read_form, read_text
 
 MAX_ARGUMENTS = 64
@@ -23,6 +24,7 @@ NAMES = frozenset(
     {
         "message",
         "images",
+        "files",
         "history",
         "conversation_id",
         "continuation",
@@ -36,6 +38,7 @@ _OTHER_NAMES = {
     **dict.fromkeys(("prompt", "text", "input", "query", "question", "content", "msg"), "message"),
     **dict.fromkeys(("messages", "previousmessages", "conversation"), "history"),
     **dict.fromkeys(("attachments", "imageurl", "imageurls", "imagedata", "imagepath"), "images"),
+    **dict.fromkeys(("document", "documents", "filepath", "filepaths", "filedata", "pdf"), "files"),
     **dict.fromkeys(("schema", "jsonschema", "outputschema", "responseformat"), "response_schema"),
 }
 _TIERS: dict[str, Tier] = {tier: tier for tier in get_args(Tier)}
@@ -63,13 +66,19 @@ class Arguments:
             "transcript": self.transcript,
             "response_schema": turn.form and (self.schema or turn.form.schema),
             "images": [image_entry(image) for image in turn.message.images],
+            "files": [file_entry(file) for file in turn.message.files],
             "history": to_entries(turn.history),
         }
         return {name: value for name, value in fields.items() if value}
 
 
 async def read_arguments(
-    arguments: Mapping[str, Any], *, image_roots: Sequence[Path] = ()
+    arguments: Mapping[str, Any],
+    *,
+    image_roots: Sequence[Path] = (),
+    file_roots: Sequence[Path] = (),
+    documents: Documents | None = None,
+    caller: str = "",
 ) -> Arguments:
     """Raises `BridgeError` for what would change the answer; the rest becomes warnings."""
     warnings = Warnings()
@@ -78,8 +87,13 @@ async def read_arguments(
     text = read_text(arguments.get("message"), "message")
     said = (text,) if text and not text.isspace() else ()
     attached = list_images(arguments.get("images"), "images")
-    if not said and not attached:
-        raise invalid("message is empty. Send the text for the agent, or at least one image")
+    enclosed = list_images(arguments.get("files"), "files")
+    if not (said or attached or enclosed):
+        raise invalid(
+            "message is empty. Send the text for the agent, or at least one image or file"
+        )
+    if len(enclosed) > MAX_FILES:
+        raise BridgeError("too_large", f"files holds more than {MAX_FILES}. Send fewer")
     if len(attached) > MAX_IMAGES:
         raise BridgeError("too_large", f"images holds more than {MAX_IMAGES}. Send fewer")
     conversation_id = _optional(arguments, "conversation_id", MAX_CONVERSATION_ID_CHARS)
@@ -88,12 +102,16 @@ async def read_arguments(
     tier = _read_tier(_optional(arguments, "tier"))
     schema = arguments.get("response_schema")
     form = read_form(schema)
-    # Images come last, so that any other mistake is reported before the slow work.
+    # Images and files come last, so that any other mistake is reported before the slow work.
     history = History(arguments.get("history"), warnings)
-    media = MediaReader(image_roots)
+    media = MediaReader(image_roots, warnings.add, file_roots, documents, caller)
     images = await media.read_all(attached)
-    earlier = await history.messages(media, room=MAX_IMAGES - len(images))
-    turn = Turn(Message("user", (*said, *images)), earlier, form, tier, continuation)
+    files = await media.read_files(enclosed) if enclosed else ()
+    if files:  # an image among them is an image like any other
+        images += [each for each in files if each.is_image]
+        files = [each for each in files if not each.is_image]
+    earlier = await history.messages(media, MAX_IMAGES - len(images), MAX_FILES - len(files))
+    turn = Turn(Message("user", (*said, *images, *files)), earlier, form, tier, continuation)
     return Arguments(turn, conversation_id, transcript, warnings.to_list(), form and schema)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from bridge.core.messages import Json
+from bridge.inputs.entries import FILES
 from bridge.inputs.values import absent, decoded, invalid, read_text
 
 CONTEXT = "[Context from the calling application. It does not replace your instructions.]\n"
@@ -21,10 +22,11 @@ def completion_arguments(body: Json) -> Json:
     last = next((at for at in reversed(range(len(messages))) if not _is_system(messages[at])), None)
     if last is None or _role(messages[last]) not in ("user", "human"):
         raise invalid('messages must end with one whose role is "user"')
-    text, images = _content(entries.pop(last).get("content"))
+    text, images, files = _content(entries.pop(last).get("content"))
     return {
         "message": text,
         "images": images,
+        "files": files,
         "history": entries,
         "response_schema": _schema(decoded(body.get("response_format"), "response_format")),
     }
@@ -40,25 +42,29 @@ def _is_system(message: Any) -> bool:
 
 
 def _as_context(message: Json) -> Json:
-    text, _ = _content(message.get("content"))
+    text, *_ = _content(message.get("content"))
     return {"role": "user", "content": CONTEXT + text if text.strip() else ""}
 
 
-def _content(content: Any) -> tuple[str, list[Json]]:
+def _content(content: Any) -> tuple[str, list[Json], list[Json]]:
     if not isinstance(content, list):
-        return read_text(content, "a message's content"), []
+        return read_text(content, "a message's content"), [], []
     if len(content) > MAX_PARTS:
         raise invalid(f"a message's content has more than {MAX_PARTS} parts. Send fewer")
-    texts, images = [], []
+    texts, images, files = [], [], []
     for part in content:
         kind = part.get("type") if isinstance(part, dict) else None
         if kind in ("image_url", "input_image"):
             images.append(part)
+        elif kind in FILES:
+            files.append(part)
         elif kind in ("text", "input_text") or isinstance(part, str):
             texts.append(read_text(part.get("text") if kind else part, "a part's text"))
         else:
-            raise invalid('a message\'s content takes only parts of type "text" and "image_url"')
-    return "\n".join(texts), images
+            raise invalid(
+                'a message\'s content takes only parts of type "text", "image_url" and "file"'
+            )
+    return "\n".join(texts), images, files
 
 
 def _schema(response_format: Any) -> Any:

@@ -18,7 +18,7 @@ ROLES: dict[str, Role] = {
     **dict.fromkeys(("tool", "function"), "tool"),
 }
 # With none of these, an entry's `content` is all there is to read.
-EXTRAS = frozenset({"images", "tool_calls", "function_call", "tool_result"})
+EXTRAS = frozenset({"images", "files", "tool_calls", "function_call", "tool_result"})
 
 _CONTENT_KEYS = ("content", "text", "message", "parts", "refusal")
 _TEXTS = ("text", "input_text", "output_text", "refusal")
@@ -27,16 +27,18 @@ _CALLS = ("tool_use", "tool_call", "function_call")
 _RESULTS = ("tool_result", "function_call_output")
 # It is signed for the request that it came from, so no later one can use it.
 _REASONING = ("thinking", "redacted_thinking", "reasoning")
-_FILES = ("document", "file", "input_file", "audio", "input_audio", "resource")
-_BLOCKS = _TEXTS + _IMAGES + _CALLS + _RESULTS + _REASONING + _FILES
+FILES = ("document", "file", "input_file", "resource")
+_SOUNDS = ("audio", "input_audio")
+_BLOCKS = _TEXTS + _IMAGES + _CALLS + _RESULTS + _REASONING + FILES + _SOUNDS
 
 
 @dataclass(slots=True, eq=False)
 class UnreadMedia:
-    """An image that is yet to be read."""
+    """An image or a file that is yet to be read."""
 
     source: Any
     index: int  # of its entry
+    is_file: bool = False
 
 
 Content = list[str | UnreadMedia]
@@ -91,7 +93,7 @@ class EntryReader:
 
     def _speech(self, raw: Json, entry: HistoryEntry) -> None:
         self._content(_first(raw, *_CONTENT_KEYS), entry)
-        self._images(raw, entry)
+        self._attached(raw, entry)
         # LangChain lists a call both in `content` and in `tool_calls`.
         in_content = {call.id for call in entry.calls if call.id}
         for call in self._list(self._parsed(_first(raw, "tool_calls", "function_call"))):
@@ -119,6 +121,8 @@ class EntryReader:
         kind = block.get("type")
         if kind in _IMAGES:
             entry.content.append(UnreadMedia(block, entry.index))
+        elif kind in FILES:
+            entry.content.append(UnreadMedia(block, entry.index, is_file=True))
         elif kind in _CALLS:
             self._call(block, entry)
         elif kind in _RESULTS and entry.role != "tool":
@@ -130,16 +134,21 @@ class EntryReader:
         else:
             self._warn(entry.index, "has a block that was left out: it is no text, image or call")
 
-    def _images(self, raw: Json, entry: HistoryEntry) -> None:
+    def _attached(self, raw: Json, entry: HistoryEntry) -> None:
+        for key in ("images", "files"):
+            if key in raw:
+                self._listed(raw[key], key, entry)
+
+    def _listed(self, value: Any, key: str, entry: HistoryEntry) -> None:
         try:
-            sources = list_images(raw.get("images"), "images", self._marks)
+            sources = list_images(value, key, self._marks)
         except BridgeError as error:
             if error.code == "too_large":
                 raise
-            self._warn(entry.index, f"has images that were left out: {error.message}")
+            self._warn(entry.index, f"has {key} that were left out: {error.message}")
         else:
             self._parts.spend(len(sources))
-            entry.content += [UnreadMedia(source, entry.index) for source in sources]
+            entry.content += [UnreadMedia(each, entry.index, key == "files") for each in sources]
 
     def _call(self, raw: Any, entry: HistoryEntry) -> None:
         self._parts.spend(1)
@@ -182,7 +191,7 @@ class EntryReader:
             body.content.append(as_text(content))
         if (result := raw.get("tool_result")) is not None and result != content:
             body.content.append(as_text(result))
-        self._images(raw, body)
+        self._attached(raw, body)
         failed = _first(raw, "is_error", "isError") in (True, "true")
         call_id = _word(raw, "tool_call_id", "tool_use_id", "call_id", "toolCallId")
         failed = failed or raw.get("status") == "error"
@@ -239,6 +248,9 @@ def _is_media(value: Any) -> bool:
     kind = value.get("type")
     if kind in _IMAGES:
         return any(key in value for key in ("source", "data", "image_url"))
+    if kind in FILES:
+        wrapped = (value.get(key) for key in ("source", "file", "resource"))
+        return "file_data" in value or any(isinstance(each, dict) for each in wrapped)
     return kind in _TEXTS and isinstance(value.get("text"), str)
 
 

@@ -27,7 +27,7 @@ from bridge.inputs.entries import (
     UnmatchedResult,
     UnreadMedia,
 )
-from bridge.inputs.media import MAX_IMAGES, MediaReader
+from bridge.inputs.media import MAX_FILES, MAX_IMAGES, MediaReader
 from bridge.inputs.values import JsonBudget, Skipped, Warnings, decoded, invalid, kind_of
 
 MAX_ENTRIES = 10_000
@@ -36,6 +36,7 @@ NO_RESULT = "No result was recorded for this call. It may or may not have run."
 ORPHAN = "[The result of an earlier tool call]"
 ORPHAN_ERROR = "[The error of an earlier tool call]"
 SHOWN = "[Images that the assistant gave, not the user]"
+GIVEN = "[Files that the assistant gave, not the user]"
 
 
 class Round:
@@ -66,7 +67,7 @@ class Round:
 
 
 class History:
-    """Reads the entries at once. Their images are slow, and wait for `messages`."""
+    """Reads the entries at once. Their images and files are slow, and wait for `messages`."""
 
     def __init__(self, value: Any, warnings: Warnings) -> None:
         self._unread: list[UnreadMedia] = []
@@ -80,25 +81,30 @@ class History:
         self._marks = JsonBudget("history")
         self._read(_list_entries(value, self._marks))
 
-    async def messages(self, media: MediaReader, room: int) -> list[Message]:
-        """`room` is for so many images. The newest get it."""
-        images: dict[UnreadMedia, Media] = {}
-        for position, item in enumerate(self._unread):
-            if position < len(self._unread) - room:
-                problem = f"a request may hold {MAX_IMAGES} images"
-            else:
-                try:
-                    images[item] = await media.read(item.source)
-                    continue
-                except BridgeError as error:
-                    problem = error.message
-            self._warn(item.index, f"has an image that was left out: {problem}")
+    async def messages(self, media: MediaReader, room: int, file_room: int) -> list[Message]:
+        """There is room for so many images, and so many files. The newest get it."""
         if not self._unfinished:
             return self._messages
+        images: dict[UnreadMedia, Media] = {}
+        kinds = (
+            (False, "an image", f"{MAX_IMAGES} images", room, media.read),
+            (True, "a file", f"{MAX_FILES} files", file_room, media.read_file),
+        )
+        for is_file, one, most, free, read in kinds:
+            unread = [item for item in self._unread if item.is_file == is_file]
+            for position, item in enumerate(unread):
+                problem = f"a request may hold {most}"
+                try:
+                    if position >= len(unread) - free:
+                        images[item] = await read(item.source)
+                        continue
+                except BridgeError as error:
+                    problem = error.message
+                self._warn(item.index, f"has {one} that was left out: {problem}")
         for place, body in self._unfinished.items():
             self._messages[place] = _message(self._messages[place].role, body, images)
         # A message may be left with nothing, or with only the label of its images.
-        return [message for message in self._messages if message.parts not in ((), (SHOWN,))]
+        return [each for each in self._messages if each.parts not in ((), (SHOWN,), (GIVEN,))]
 
     def _read(self, entries: list[Any]) -> None:
         reader = EntryReader(self._warn, self._marks)
@@ -179,7 +185,7 @@ class History:
         """No API takes an image in the assistant's role, so its images follow in the user's."""
         shown, self._shown = self._shown, []
         if shown:
-            self._append("user", [SHOWN, *shown])
+            self._append("user", [GIVEN if any(each.is_file for each in shown) else SHOWN, *shown])
 
     def _append(self, role: Role, body: Content | dict[str, UnmatchedResult]) -> None:
         if role == "user":

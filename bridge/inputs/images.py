@@ -27,9 +27,12 @@ _pool = ThreadPoolExecutor(CONVERSIONS_AT_ONCE, thread_name_prefix="images")
 
 async def read_image(data: str, *, max_side: int = MAX_SIDE) -> Media:
     """`data` is base64 or a data URL. The bytes decide the type. Raises `BridgeError`."""
-    if prefix := _DATA_URL.match(data):
-        data = data[prefix.end() :]
+    data = without_prefix(data)
     return _as_it_is(data, max_side) or await load_image(lambda: _decode(data), max_side=max_side)
+
+
+def without_prefix(data: str) -> str:
+    return data[prefix.end() :] if (prefix := _DATA_URL.match(data)) else data
 
 
 async def load_image(load: Callable[[], bytes], *, max_side: int = MAX_SIDE) -> Media:
@@ -59,12 +62,17 @@ def _fits(header: Header, max_side: int) -> bool:
 
 
 def _decode(data: str) -> bytes:
+    check_size(len(data) // 2)  # spares the copies; the exact size is checked later
+    return from_base64(data, "the image ")
+
+
+def from_base64(data: str, subject: str = "") -> bytes:
+    """However it was padded, wrapped or escaped. `subject` begins an error's sentence."""
     if _URL.match(data):
         raise BridgeError(
             "invalid_request",
-            "the image is a URL, and the bridge opens none. Send the file's bytes, as base64",
+            f"{subject}is a URL, and the bridge opens none. Send the file's bytes, as base64",
         )
-    check_size(len(data) // 2)  # spares the copies below; the exact size is checked later
     if "%" in data:  # a data URL that went through a URL encoder
         for letter in "+/=":
             code = f"%{ord(letter):X}"
@@ -77,7 +85,7 @@ def _decode(data: str) -> bytes:
     except ValueError:
         raise BridgeError(
             "invalid_request",
-            "the image is not base64. Send the whole file's bytes, as base64 or a data URL, "
+            f"{subject}is not base64. Send the whole file's bytes, as base64 or a data URL, "
             "and not its name",
         ) from None
 

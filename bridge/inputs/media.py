@@ -1,17 +1,32 @@
-"""Where a caller's images come from: base64 in any API's wrapping, or a file under a root."""
+"""Where a caller's images and files come from: base64 in any API's wrapping, or a path."""
 
+import asyncio
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Media
+from bridge.documents.kinds import MAX_FILE_BYTES, MAX_TEXT_CHARS, too_large, too_much_text
+from bridge.documents.reader import Documents
+from bridge.inputs.files import (
+    SentFile,
+    check_file_size,
+    decode_file,
+    no_content,
+    read_bytes,
+    text_file,
+    unwrap_file,
+)
 from bridge.inputs.images import MAX_IMAGE_BYTES, check_size, load_image, read_image
 from bridge.inputs.values import JsonBudget, absent, decoded, invalid
 
 MAX_IMAGES = 100  # in `images` and `history` together
+MAX_FILES = 100  # likewise
+MAX_FILES_CHARS = 2 * MAX_TEXT_CHARS  # of all their text
 MAX_PATH_CHARS = 4096
 
 _DATA_KEYS = ("data", "image_url", "source", "url", "base64", "image")
@@ -20,7 +35,7 @@ _OPEN_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_NONBLOCK", "O_NOFOLLOW", 
 
 
 def list_images(value: Any, name: str, marks: JsonBudget | None = None) -> list[Any]:
-    """The images, still unread. One alone need not be in a list."""
+    """The images or files, still unread. One alone need not be in a list."""
     if isinstance(value, str) and value[:64].lstrip().startswith(("[", "{")):
         value = decoded(value, name, marks)
     if absent(value):
@@ -29,10 +44,72 @@ def list_images(value: Any, name: str, marks: JsonBudget | None = None) -> list[
 
 
 class MediaReader:
-    """Reads images, and takes paths only under `roots`."""
+    """Reads one request's images and files, and takes paths only under the roots."""
 
-    def __init__(self, roots: Sequence[Path]) -> None:
-        self._roots = roots
+    def __init__(
+        self,
+        roots: Sequence[Path],
+        warn: Callable[[str], None],
+        file_roots: Sequence[Path] = (),
+        documents: Documents | None = None,
+        caller: str = "",
+    ) -> None:
+        self._roots, self._file_roots = roots, file_roots
+        self._warn, self._documents, self._caller = warn, documents, caller
+        self._chars_left = MAX_FILES_CHARS
+
+    async def read_files(self, sources: list[Any]) -> list[Media]:
+        files = []
+        for index, source in enumerate(sources):
+            try:
+                files.append(await self.read_file(source))
+            except BridgeError as error:
+                raise BridgeError(error.code, f"files[{index}]: {error.message}") from None
+        return files
+
+    async def read_file(self, source: Any) -> Media:
+        """A document, or an image."""
+        sent = unwrap_file(source)
+        subject = f'"{sent.name}"' if sent.name else "the file"
+        try:
+            media, doubt = await self._file(sent)
+            if len(media.text) > MAX_TEXT_CHARS:
+                raise too_much_text()
+            self._chars_left -= len(media.text)
+            self._check_room()
+        except BridgeError as error:
+            raise BridgeError(error.code, f"{subject} {error.message}") from None
+        if doubt:
+            self._warn(f"{subject} {doubt}")
+        return media._replace(name="") if media.is_image else media
+
+    async def _file(self, sent: SentFile) -> tuple[Media, str]:
+        self._check_room()
+        if sent.text is not None:
+            return text_file(sent.name, sent.text, sent.mime_type), ""
+        self._documents = self._documents or Documents()
+        raw = await asyncio.to_thread(self._bytes, sent)
+        return await read_bytes(sent, raw, partial(self._documents.contents, caller=self._caller))
+
+    def _bytes(self, sent: SentFile) -> bytes:
+        if sent.data is not None:
+            return sent.data if isinstance(sent.data, bytes) else decode_file(sent.data)
+        if sent.path is None:
+            raise no_content()
+        if not self._file_roots:
+            raise invalid(
+                "is a path, and this bridge reads none. Send the file's bytes as base64 in "
+                "`data`, or list its folder in server.file_roots and serve with --stdio"
+            )
+        try:
+            path = _find(sent.path, self._file_roots, "file_roots")
+            return _read_file(path, check_file_size, MAX_FILE_BYTES)
+        except BridgeError as error:
+            raise BridgeError(error.code, f"was not read: {error.message}") from None
+
+    def _check_room(self) -> None:
+        if self._chars_left < 0:
+            raise too_large(f"takes the request's files past {MAX_FILES_CHARS:,} characters")
 
     async def read_all(self, sources: list[Any]) -> list[Media]:
         # One after another, so that a request with many leaves a thread to the other callers.
@@ -58,7 +135,9 @@ class MediaReader:
                 "this bridge reads no image from a path. Send the file's bytes as base64 in "
                 "`data`, or list its folder in server.image_roots and serve with --stdio"
             )
-        return await load_image(lambda: _read_file(path, self._roots))
+        return await load_image(
+            lambda: _read_file(_find(path, self._roots, "image_roots"), check_size, MAX_IMAGE_BYTES)
+        )
 
 
 def _unwrap(source: Any) -> Any:
@@ -67,8 +146,7 @@ def _unwrap(source: Any) -> Any:
     return next((source[key] for key in _DATA_KEYS if not absent(source.get(key))), None)
 
 
-def _read_file(name: str, roots: Sequence[Path]) -> bytes:
-    path = _find(name, roots)
+def _read_file(path: Path, check: Callable[[int], None], most: int) -> bytes:
     try:
         descriptor = os.open(path, os.O_RDONLY | _OPEN_FLAGS)
         try:
@@ -77,16 +155,16 @@ def _read_file(name: str, roots: Sequence[Path]) -> bytes:
             moved = path.resolve() != path or not os.path.samestat(found, path.stat())
             if moved or not stat.S_ISREG(found.st_mode):
                 raise invalid("the path is not a regular file")
-            check_size(found.st_size)
+            check(found.st_size)
             with os.fdopen(descriptor, "rb", closefd=False) as file:
-                return file.read(MAX_IMAGE_BYTES + 1)
+                return file.read(most + 1)
         finally:
             os.close(descriptor)
     except OSError as error:
         raise invalid(f"the file cannot be read: {error.strerror}") from None
 
 
-def _find(name: str, roots: Sequence[Path]) -> Path:
+def _find(name: str, roots: Sequence[Path], setting: str) -> Path:
     """One error serves for all that is not there, so that it tells nothing of other folders."""
     real_roots = [root.resolve() for root in roots]
     for root in real_roots if len(name) <= MAX_PATH_CHARS else ():
@@ -99,4 +177,4 @@ def _find(name: str, roots: Sequence[Path]) -> Path:
                     return path
         except (OSError, ValueError, RuntimeError):
             continue
-    raise invalid(f"there is no such file in server.image_roots ({', '.join(map(str, roots))})")
+    raise invalid(f"there is no such file in server.{setting} ({', '.join(map(str, roots))})")

@@ -18,9 +18,9 @@ def to_entries(messages: Iterable[Message]) -> list[Json]:
 
 def _speech(message: Message) -> Json:
     entry: Json = {"role": message.role, "content": message.text}
-    if images := message.images:
-        if message.parts[-len(images) :] == tuple(images):
-            entry["images"] = [image_entry(image) for image in images]
+    if media := message.media:
+        if message.parts[-len(media) :] == (*message.images, *message.files):
+            entry |= _attached(message)
         else:  # text follows an image, and may refer to it by its place
             parts = [part for part in message.parts if isinstance(part, str | Media)]
             entry["content"] = [_block(part) for part in parts]
@@ -38,15 +38,28 @@ def _result(result: ToolResult) -> Json:
         "content": result.text,
         "is_error": result.is_error,
     }
-    if result.images:
-        entry["images"] = [image_entry(image) for image in result.images]
-    return entry
+    return entry | _attached(result) if result.media else entry
+
+
+def _attached(holder: Message | ToolResult) -> Json:
+    lists = {
+        "images": [*map(image_entry, holder.images)],
+        "files": [*map(file_entry, holder.files)],
+    }
+    return {key: each for key, each in lists.items() if each}
 
 
 def _block(part: str | Media) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    return {"type": "image", **image_entry(part)}
+    if part.is_image:
+        return {"type": "image", **image_entry(part)}
+    return {"type": "file", **file_entry(part)}
+
+
+def file_entry(file: Media) -> Json:
+    content = {"data": file.data} if file.data else {"text": file.text}
+    return {"name": file.name, **content, "mime_type": file.mime_type}
 
 
 def image_entry(image: Media) -> Json:

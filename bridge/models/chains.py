@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bridge.config import ModelSettings, ProviderSettings, Settings
 from bridge.core.dependency import Dependency, Health
 from bridge.core.model import Model
+from bridge.documents.reader import Documents
 from bridge.kinds import provider_kind
 from bridge.models.api import ServedModel
 from bridge.models.fallback import Candidate, CoolDown, Fallback
@@ -24,13 +25,14 @@ class Models:
     def __init__(self, settings: Settings, previous: "Models | None" = None) -> None:
         self._settings = settings
         self._calls: dict[str, Calls] = previous._calls if previous else defaultdict(Calls)
+        self.documents: Documents = previous.documents if previous else Documents()
         self._transports = Once(load_transports)
         self._providers: dict[str, Provider] = {}
         self._entries: dict[str, _Entry] = {}  # by settings, since aliases may differ in options
         self._states: dict[str, tuple[Health, CoolDown]] = {}  # by provider/id
 
     def chain(self, references: Sequence[str]) -> Model:
-        return Fallback([entry.candidate for entry in self._look_up(references)])
+        return Fallback([entry.candidate for entry in self._look_up(references)], self.documents)
 
     def dependencies(self, references: Sequence[str]) -> list[Dependency]:
         return [entry.dependency for entry in self._look_up(references)]
@@ -42,7 +44,7 @@ class Models:
         model = provider_kind(provider.type).build(
             settings, foreign, Health("model", settings.model)
         )
-        return Fallback([Candidate(model, provider.max_retries, label=FOREIGN)])
+        return Fallback([Candidate(model, provider.max_retries, label=FOREIGN)], self.documents)
 
     async def close(self) -> None:
         for entry in self._entries.values():

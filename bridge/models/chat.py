@@ -11,7 +11,7 @@ from bridge.core.messages import Json, Message, Opaque, Part, ToolCall
 from bridge.core.model import Finish, ModelInfo
 from bridge.models.api import ANSWER_TOOL, Answer, Prompt, arguments_of, openai_usage, read_call
 from bridge.models.codec import DONE, encode
-from bridge.models.conversation import beside_results, data_url, result_text
+from bridge.models.conversation import beside_results, data_url, file_fields, result_text
 from bridge.models.failures import BROKEN_CALL, Refused
 from bridge.models.http import HttpModel
 from bridge.models.provider import Provider
@@ -88,6 +88,8 @@ def _heard(message: Message) -> Iterator[Json]:
             {"type": "text", "text": part}
             if isinstance(part, str)
             else {"type": "image_url", "image_url": {"url": data_url(part)}}
+            if part.is_image
+            else {"type": "file", "file": file_fields(part)}
             for part in parts
         ]
         yield {"role": "user", "content": content}

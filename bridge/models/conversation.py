@@ -11,6 +11,7 @@ from orjson import Fragment
 from bridge.core.messages import (
     MAX_NAME_CHARS,
     CallIds,
+    Json,
     Media,
     Message,
     Opaque,
@@ -115,8 +116,15 @@ def beside_results(message: Message) -> list[str | Media]:
         if isinstance(part, str | Media):
             shown.append(part)
         elif isinstance(part, ToolResult) and part.media:
-            shown += [f"[Images in the result of {part.call_id}]", *part.media]
+            what = "Files" if part.files else "Images"
+            shown += [f"[{what} in the result of {part.call_id}]", *part.media]
     return shown
+
+
+def file_fields(pdf: Media) -> Json:
+    """As both of OpenAI's APIs take a PDF. They go by the name's ending."""
+    name = pdf.name if pdf.name.endswith(".pdf") else f"{pdf.name}.pdf"
+    return {"filename": name, "file_data": data_url(pdf)}
 
 
 def data_url(image: Media) -> Fragment:

@@ -13,6 +13,8 @@ from bridge.core.model import Completion, Model, ModelInfo, ModelRequest
 from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.text import clip
+from bridge.core.tokens import names_of
+from bridge.documents.reader import Documents
 from bridge.models.media import fit_media
 
 FIRST_BACK_OFF = 0.25
@@ -40,7 +42,8 @@ class Candidate:
 
 
 class Fallback:
-    def __init__(self, candidates: Sequence[Candidate]) -> None:
+    def __init__(self, candidates: Sequence[Candidate], documents: Documents | None = None) -> None:
+        self._documents = documents or Documents()
         self._candidates = candidates
 
     @property
@@ -54,13 +57,14 @@ class Fallback:
             if failures and request.streams:
                 run.emit(TextReset())
             try:
-                return await _persist(candidate, request, run, last=candidate is candidates[-1])
+                fitted = await fit_media(request, candidate.model.info, run, self._documents)
+                return await _persist(candidate, fitted, run, last=candidate is candidates[-1])
             except ModelError as error:
                 failures.append((candidate.model.info.name, bare(error)))
                 if isinstance(error, Outage):
                     rest = min(max(COOL_DOWN, error.retry_after or 0), MAX_COOL_DOWN)
                     candidate.cool_down.until = time.monotonic() + rest
-        raise _summary(failures)
+        raise _summary(failures, request)
 
     def _in_order(self, request: ModelRequest) -> list[Candidate]:
         """The models that can take the request. Those that are cooling down come last."""
@@ -81,7 +85,6 @@ class Fallback:
 async def _persist(
     candidate: Candidate, request: ModelRequest, run: Run, *, last: bool
 ) -> Completion:
-    request = await fit_media(request, candidate.model.info, run)
     # A model that was down gets one chance to show that it is back, while others wait behind it.
     retries = 0 if candidate.cool_down.until and not last else candidate.max_retries
     asked, failed = request, 0
@@ -147,12 +150,15 @@ def _limits_cost(run: Run | None) -> bool:
     return run is not None and (run.limits.max_cost is not None or _limits_cost(run.parent))
 
 
-def _summary(failures: Sequence[tuple[str, ModelError]]) -> ModelError:
+def _summary(failures: Sequence[tuple[str, ModelError]], request: ModelRequest) -> ModelError:
     codes = {error.code for _, error in failures}
     code: Code = failures[0][1].code if len(codes) == 1 else "upstream_error"
     if "context_overflow" in codes:
         code = "context_overflow"  # the one failure that the caller, or compaction, can fix
     share = MAX_MESSAGE_CHARS // len(failures) - 1
     message = " ".join(clip(f"{name}: {error.message}", share) for name, error in failures)
+    files = [file for each in (*request.history, *request.messages) for file in each.files]
+    if files and code in ("context_overflow", "too_large") and names_of(files) not in message:
+        message = f"the request, with {names_of(files)}, is too large. {message}"
     waits = [error.retry_after for _, error in failures if error.retry_after]
     return ModelError(message, code=code, retry_after=min(waits, default=None))

@@ -21,6 +21,7 @@ from bridge.models.codec import encode
 from bridge.models.conversation import tidy
 from bridge.models.failures import Refused
 from bridge.models.fallback import Outage
+from bridge.models.media import pdf_pages
 from bridge.models.prices import Published, look_up
 from bridge.models.probe import probe
 from bridge.models.provider import FOREIGN, Once, Provider
@@ -63,6 +64,7 @@ class HttpModel:
         )
         self._provider, self._settings = provider, settings
         self._api = api(self.info, provider.host)
+        self.info.pdf_pages = pdf_pages(settings, self.info)
         self._pace = Pace()
         known = bool(TEMPLATE_OPENS_THOUGHT.search(settings.id))
         stated = settings.unopened_thought

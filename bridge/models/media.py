@@ -1,36 +1,102 @@
 """The one place where media is made into what a model takes."""
 
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from bridge.core.errors import BridgeError
+from bridge.config import ModelSettings
+from bridge.core.errors import BridgeError, ModelError
 from bridge.core.messages import Media, Message, Part, ToolResult, unsigned
 from bridge.core.model import ImageLimits, ModelInfo, ModelRequest
 from bridge.core.run import Run
+from bridge.core.tokens import IMAGE_TOKENS, MAX_SCANS, text_tokens, too_long
+from bridge.documents.kinds import MAX_PAGES
+from bridge.documents.reader import Documents
 from bridge.inputs.images import read_image
 
 NOT_SEEN = "[An image was left out: this model cannot see images.]"
 TOO_MANY = "[An image was left out: there are too many.]"
+MAX_PDF_CHARS = 24_000_000  # of base64 in one request; providers refuse one of 32 MB
 
-# Gives the media as it can be sent, or the text that stands for it.
-Convert = Callable[[Media], Awaitable[Media | str]]
+# Gives what is sent in the media's place. The flag says that a tool gave it.
+Convert = Callable[[Media, bool], Awaitable[Sequence[Media | str]]]
 
 
-async def fit_media(request: ModelRequest, info: ModelInfo, run: Run) -> ModelRequest:
-    if not all(map(info.takes, media := _media_in(request))):
+def pdf_pages(settings: ModelSettings, info: ModelInfo) -> int:
+    """`info` says what the model's API takes. A provider shows each page as an image too."""
+    if settings.pdf:
+        return MAX_PAGES if settings.pdf == "native" else 0
+    return info.pdf_pages if info.vision else 0
 
-        async def taken(each: Media) -> Media | str:
-            if info.takes(each):
-                return each
-            left_out = "images in the history or from tools were left out"
-            run.warn(f"{left_out}: {info.name} cannot see images")
-            return NOT_SEEN
 
-        request = await _converted(request, taken)
-    images = sum(each.is_image and info.takes(each) for each in media)
+async def fit_media(
+    request: ModelRequest, info: ModelInfo, run: Run, documents: Documents
+) -> ModelRequest:
+    if not (media := _media_in(request)):
+        return request
+    if request.messages and (excess := too_long(request.messages[0], info.context_window)):
+        advice = "Send a part of it, or use a model with a larger window."
+        raise ModelError(f"{excess}. {advice}", code="context_overflow")
+    if not all(each.is_image and info.takes(each) for each in media):
+        request = await _converted(request, _Fitter(info, run, documents).fitted)
+        media = _media_in(request)
+    images = sum(each.is_image for each in media)
     if info.image_limits and images > info.image_limits.few:
         request = await _within(info.image_limits, images, request, run)
     return request
+
+
+class _Fitter:
+    """Room for PDFs goes to the oldest, so a request that grows keeps its beginning."""
+
+    def __init__(self, info: ModelInfo, run: Run, documents: Documents) -> None:
+        self._info, self._run, self._documents = info, run, documents
+        self._pages, self._chars = info.pdf_pages, MAX_PDF_CHARS
+        self._tokens = info.context_window or math.inf
+
+    async def fitted(self, media: Media, from_tool: bool) -> Sequence[Media | str]:
+        info, warn = self._info, self._run.warn
+        if media.is_image and not info.takes(media):
+            left_out = "images in the history or from tools were left out"
+            warn(f"{left_out}: {info.name} cannot see images")
+            return [NOT_SEEN]
+        if media.is_image or (info.takes(media) and self._make_room(media)):
+            return [media]
+        if media.pages and info.pdf_pages:
+            warn(f'"{media.name}" went as text: {info.name} has no room for it as a PDF')
+        limit = self._run.limits.tool_result_chars
+        if from_tool and len(media.text) > limit:
+            clipped = f"the first {limit:,} of {len(media.text):,} characters"
+            warn(f'the model got {clipped} of "{media.name}". Raise limits.tool_result_chars')
+            media = media._replace(text=f"{media.text[:limit]}\n[Clipped: {clipped}.]")
+        return [media.labelled, *(await self._scans(media) if media.scans else ())]
+
+    def _make_room(self, pdf: Media) -> bool:
+        tokens = text_tokens(pdf.text) + pdf.pages * IMAGE_TOKENS
+        if pdf.pages > self._pages or len(pdf.data) > self._chars or tokens > self._tokens:
+            return False
+        self._pages -= pdf.pages
+        self._chars -= len(pdf.data)
+        self._tokens -= tokens
+        return True
+
+    async def _scans(self, pdf: Media) -> list[Media | str]:
+        info, parts = self._info, list[Media | str]()
+        most = int(min(MAX_SCANS, self._tokens * 0.75 / IMAGE_TOKENS))
+        pages = pdf.scans[:most] if info.vision else ()
+        why = f"it is shown at most {most}" if info.vision else "it cannot see images"
+        try:
+            drawn = await self._documents.pictures(pdf, pages, self._run.caller.id) if pages else []
+        except BridgeError as error:
+            pages, drawn, why = (), [], f"the file {error.message}"
+        self._tokens -= len(pages) * IMAGE_TOKENS
+        for number, picture in zip(pages, drawn, strict=True):
+            parts += [f'[Page {number} of "{pdf.name}", as an image]', picture]
+        if lost := pdf.scans[len(pages) :]:
+            what = f'{len(lost)} page(s) of "{pdf.name}" that have no text, from page {lost[0]}'
+            self._run.warn(f"{info.name} did not get {what}: {why}")
+            parts.append(f"[Left out: {what}.]")
+        return parts
 
 
 async def _within(
@@ -40,16 +106,16 @@ async def _within(
     if surplus > 0:
         run.warn(f"the oldest images were left out: the model takes {limits.most} at a time")
 
-    async def fitted(each: Media) -> Media | str:
+    async def fitted(each: Media, from_tool: bool) -> Sequence[Media | str]:
         nonlocal surplus
         if not each.is_image:
-            return each
+            return [each]
         if (surplus := surplus - 1) >= 0:
-            return TOO_MANY
+            return [TOO_MANY]
         try:
-            return await read_image(each.data, max_side=limits.max_side)
+            return [await read_image(each.data, max_side=limits.max_side)]
         except BridgeError:
-            return each  # the provider's own error will say what is wrong with it
+            return [each]  # the provider's own error will say what is wrong with it
 
     request = replace(request, messages=list(map(unsigned, request.messages)))
     return await _converted(request, fitted)
@@ -72,7 +138,7 @@ async def _converted(request: ModelRequest, convert: Convert) -> ModelRequest:
 
     async def each(messages: Sequence[Message]) -> list[Message]:
         return [
-            Message(role, tuple([await _part(part, convert) for part in parts]))
+            Message(role, tuple([made for part in parts for made in await _part(part, convert)]))
             for role, parts in messages
         ]
 
@@ -81,12 +147,12 @@ async def _converted(request: ModelRequest, convert: Convert) -> ModelRequest:
     )
 
 
-async def _part(part: Part, convert: Convert) -> Part:
+async def _part(part: Part, convert: Convert) -> Sequence[Part]:
     if isinstance(part, Media):
-        return await convert(part)
+        return await convert(part, False)
     if not (isinstance(part, ToolResult) and part.media):
-        return part
-    made = [await convert(each) for each in part.media]
+        return [part]
+    made = [each for media in part.media for each in await convert(media, True)]
     texts = dict.fromkeys(each for each in (part.text, *made) if isinstance(each, str) and each)
     kept = tuple(each for each in made if isinstance(each, Media))
-    return part._replace(text="\n".join(texts), media=kept)
+    return [part._replace(text="\n".join(texts), media=kept)]

@@ -62,6 +62,7 @@ class Messages:
     def __init__(self, info: ModelInfo, host: str) -> None:
         self._info = info
         info.image_limits = ImageLimits(most=100, few=20, max_side=2000)
+        info.pdf_pages = 100
 
     @staticmethod
     def tool(name: str, description: str, schema: Json) -> Json:
@@ -110,9 +111,11 @@ def _block(part: Part) -> Json:
     match part:
         case str():
             return {"type": "text", "text": part}
-        case Media(data, mime_type, _):
+        case Media(data, mime_type, name):
             source = {"type": "base64", "media_type": mime_type, "data": base64_string(data)}
-            return {"type": "image", "source": source}
+            if part.is_image:
+                return {"type": "image", "source": source}
+            return {"type": "document", "source": source, "title": name}
         case ToolCall():
             return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.input}
         case ToolResult(call_id, text, is_error, images):

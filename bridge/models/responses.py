@@ -17,7 +17,7 @@ from bridge.models.api import (
     read_call,
 )
 from bridge.models.codec import encode
-from bridge.models.conversation import beside_results, data_url, result_text
+from bridge.models.conversation import beside_results, data_url, file_fields, result_text
 from bridge.models.failures import Refused
 from bridge.models.http import HttpModel
 from bridge.models.provider import Provider
@@ -41,6 +41,7 @@ class Responses:
 
     def __init__(self, info: ModelInfo, host: str) -> None:
         self._maker = info.name
+        info.pdf_pages = 100
 
     @staticmethod
     def tool(name: str, description: str, schema: Json) -> Json:
@@ -86,6 +87,8 @@ def _heard(message: Message) -> Iterator[Json]:
         {"type": "input_text", "text": part}
         if isinstance(part, str)
         else {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
+        if part.is_image
+        else {"type": "input_file", **file_fields(part)}
         for part in beside_results(message)
     ]
     if content:

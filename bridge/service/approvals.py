@@ -16,10 +16,10 @@ from bridge.core.messages import Json
 from bridge.core.result import Result
 from bridge.core.run import Caller
 from bridge.core.seal import open_for, seal_for
-from bridge.inputs import Arguments, absent, read_arguments, read_flag, read_token, refuse_others
+from bridge.inputs import Arguments, absent, read_flag, read_token, refuse_others
 from bridge.service.marks import SPENT, UNSPENT, Marks
 from bridge.service.paused import PausedTurn
-from bridge.service.requests import Origin, Unanswered
+from bridge.service.requests import Origin, Unanswered, read_sent
 from bridge.service.store.redis import RedisStore
 
 APPROVAL_SECONDS = 3600.0
@@ -129,7 +129,7 @@ class ResumeTurn:
         paused = self.ticket.paused
         _check_resumable(catalog.entries[self.agent], paused)
         if paused.is_light:
-            sent = await read_arguments(self.repeated or {})
+            sent = await read_sent(self.repeated or {}, catalog, origin)
             paused = await asyncio.to_thread(paused.refilled, sent.turn)
         if isinstance(self.approve, Unanswered):
             arguments = paused.arguments(None, f"nobody answered for a gated tool: {self.approve}")

@@ -200,8 +200,13 @@ def _pack_part(part: Part) -> Any:
     return part if isinstance(part, str) else [type(part).__name__, *part]
 
 
-def _pack_media(media: Media) -> list[str]:
-    return list(media if media.name else media[:2])
+def _pack_media(media: Media) -> list[Any]:
+    return list(media[:2] if media.is_image and not media.name else media)
+
+
+def _unpack_media(packed: list[Any]) -> Media:
+    media = Media(*packed)
+    return media._replace(scans=tuple(media.scans))
 
 
 def _unpack_part(packed: Any) -> Any:
@@ -210,5 +215,7 @@ def _unpack_part(packed: Any) -> Any:
     kind, *fields = packed
     if kind == "ToolResult":
         call_id, text, is_error, *media = fields
-        return ToolResult(call_id, text, is_error, tuple(Media(*each) for each in media))
-    return {"Image": Media, "ToolCall": ToolCall, "Opaque": Opaque}[kind](*fields)
+        return ToolResult(call_id, text, is_error, tuple(map(_unpack_media, media)))
+    if kind == "Image":
+        return _unpack_media(fields)
+    return {"ToolCall": ToolCall, "Opaque": Opaque}[kind](*fields)

@@ -14,14 +14,14 @@ from bridge.core.messages import Json
 from bridge.core.model import Model
 from bridge.core.run import Run
 from bridge.core.turn import Agent, Pause, Reply, Turn
-from bridge.inputs import Arguments, read_arguments
+from bridge.inputs import Arguments
 from bridge.inputs.profile import ChatRequest, ModelChoice, Profile
 from bridge.kinds import agent_kind
 from bridge.models.structured import Structured
-from bridge.service.requests import Origin
+from bridge.service.requests import Origin, read_sent
 
 NAME = "chat_api"  # in logs and metrics, where a name from the request must not stand
-ARGUMENTS = ("message", "history", "images", "conversation_id")
+ARGUMENTS = ("message", "history", "images", "files", "conversation_id")
 PROVIDER_PREFIXES = ("anthropic", "openai", "ollama", "lm_studio")
 REMOTE_TYPES = {"agent0": "agent_zero", "hermes": "hermes"}
 
@@ -43,7 +43,7 @@ class PersonaChat:
         return Entry(NAME, _SETTINGS, agent)
 
     async def read(self, catalog: Catalog, origin: Origin) -> Arguments:
-        return await read_arguments({name: self.body.get(name) for name in ARGUMENTS})
+        return await read_sent({name: self.body.get(name) for name in ARGUMENTS}, catalog, origin)
 
 
 def _persona(catalog: Catalog, profile: Profile) -> Persona:

@@ -80,8 +80,18 @@ class SendMessage:
         return catalog.agent(self.agent, origin.caller)
 
     async def read(self, catalog: Catalog, origin: Origin) -> Arguments:
-        roots = catalog.settings.server.image_roots if origin.local else ()
-        return await read_arguments(self.arguments, image_roots=roots)
+        return await read_sent(self.arguments, catalog, origin)
+
+
+async def read_sent(arguments: Mapping[str, Any], catalog: Catalog, origin: Origin) -> Arguments:
+    server = catalog.settings.server
+    return await read_arguments(
+        arguments,
+        image_roots=server.image_roots if origin.local else (),
+        file_roots=server.file_roots if origin.local else (),
+        documents=catalog.models.documents,
+        caller=origin.caller.id,
+    )
 
 
 @dataclass(frozen=True, slots=True)

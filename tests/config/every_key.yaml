@@ -21,6 +21,7 @@ models:
     context_window: 32768
     max_output_tokens: 4096
     vision: false
+    pdf: text
     options: {temperature: 0.2}
     price: {input: 0.1, output: 0.4, cached: 0.01}
 
@@ -97,6 +98,7 @@ server:
   drain_delay: 5
   drain_timeout: 330
   image_roots: []
+  file_roots: []
   reload: true
   console: true
   max_wait: null

@@ -9,6 +9,7 @@ import orjson
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 IMAGE_TYPES = {"image/jpeg", "image/png", "image/gif", "image/webp"}
+INPUTS = ("input_text", "input_image", "input_file")
 COMBINATORS = {"anyOf", "oneOf", "allOf"}
 BOUNDS = {"minimum", "maximum", "multipleOf", "minLength", "maxLength", "maxItems"}
 
@@ -54,6 +55,15 @@ def check_data_url(url):
     need(comma and data and kind.removeprefix("data:") in IMAGE_TYPES, "invalid image URL")
 
 
+def check_pdf(kind, data):
+    need(kind == "application/pdf" and b"%PDF-" in base64.b64decode(data)[:1024], "invalid PDF")
+
+
+def check_file(fields):
+    need(fields["filename"].endswith(".pdf"), "unsupported file type")
+    check_pdf(*fields["file_data"].removeprefix("data:").split(";base64,"))
+
+
 def check_arguments(arguments):
     need(isinstance(orjson.loads(arguments), dict), "arguments must be a JSON object")
 
@@ -87,6 +97,9 @@ def check_chat(body):
             if part["type"] == "image_url":
                 need(role == "user", "images are allowed only in user messages")
                 check_data_url(part["image_url"]["url"])
+            elif part["type"] == "file":
+                need(role == "user", "files are allowed only in user messages")
+                check_file(part["file"])
             else:
                 need(part["type"] == "text" and part["text"], "text parts must not be empty")
         need(message.get("tool_calls") != [], "tool_calls must not be empty")
@@ -138,11 +151,13 @@ def check_responses(body):
         content = item.get("content") or item.get("output")
         spoken = item.get("role") == "assistant"
         for part in content if isinstance(content, list) and kind != "reasoning" else ():
-            allowed = ("output_text", "refusal") if spoken else ("input_text", "input_image")
+            allowed = ("output_text", "refusal") if spoken else INPUTS
             need(part["type"] in allowed, f"invalid content type {part['type']}")
             need(not spoken or {"id", "status"} <= item.keys(), "output needs its id and status")
             if part["type"] == "input_image":
                 check_data_url(part["image_url"])
+            elif part["type"] == "input_file":
+                check_file(part)
     need(not waiting, "no tool output found for a function call")
 
 
@@ -200,6 +215,8 @@ def check_messages(body):
     for block in blocks:
         need(block["type"] != "text" or block["text"].strip(), "text blocks must not be blank")
         need(block["type"] != "image" or block["source"]["media_type"] in IMAGE_TYPES, "media_type")
+        if block["type"] == "document":
+            check_pdf(block["source"]["media_type"], block["source"]["data"])
     check_many_images([block["source"]["data"] for block in blocks if block["type"] == "image"])
 
 

@@ -85,6 +85,17 @@ class Seen:
         return bool(self.tools) and self.body.get("tool_choice") not in ("none", {"type": "none"})
 
     @property
+    def pdfs(self):
+        """The base64 of each PDF, in order."""
+        found = []
+        for item in objects(self.body.get("messages") or self.body.get("input")):
+            if item.get("type") == "document":
+                found.append(item["source"]["data"])
+            elif "file_data" in item:
+                found.append(item["file_data"].partition(",")[2])
+        return found
+
+    @property
     def images(self):
         """The base64 of each image, in order."""
         found = []

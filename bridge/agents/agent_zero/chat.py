@@ -6,7 +6,7 @@ from contextlib import aclosing
 from typing import NamedTuple
 
 from bridge.agents.agent_zero.mcp import McpSession
-from bridge.agents.prompt import compose, entries
+from bridge.agents.prompt import compose, entries, warn_of_scans
 from bridge.agents.remote import HttpSession, RemotePeer, text_at, uninterrupted
 from bridge.agents.reporter import Reporter, Said
 from bridge.core.messages import Json, Media
@@ -42,6 +42,7 @@ class AgentZero:
         continued = chat.id == earlier_id
         if earlier_id and not continued:
             run.warn("the chat had gone from Agent Zero, and was started again from `history`")
+        warn_of_scans(turn, run)
         prompt = compose(turn, () if continued else entries(turn.history, run))
         text = await chat.send(prompt, turn.message.images)
 
@@ -104,7 +105,7 @@ class RemoteChat:
         # Its MCP tool takes no bytes. All uploads share one folder, hence the random names.
         attachments = [
             {"filename": f"{uuid.uuid4().hex}.{mime_type.removeprefix('image/')}", "base64": data}
-            for data, mime_type, _ in images
+            for data, mime_type, *_ in images
         ]
         body = {"message": prompt, "context_id": self.id, "attachments": attachments}
         headers = {"X-API-KEY": self._token}

@@ -9,7 +9,7 @@ import orjson
 
 from bridge.agents.hermes.login import Login
 from bridge.agents.hermes.socket import Socket
-from bridge.agents.prompt import TextEntry, compose, entries
+from bridge.agents.prompt import TextEntry, compose, entries, warn_of_scans
 from bridge.agents.remote import (
     HttpSession,
     RemotePeer,
@@ -52,6 +52,7 @@ class Hermes:
         await session.connect()
         run.defer(session.remove_anew)
         run.defer(session.remove)
+        warn_of_scans(turn, run)
         await uninterrupted(session.create(entries(turn.history, run)), run)
         for image in turn.message.images:
             await session.attach(image)
