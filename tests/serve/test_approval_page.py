@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from contextlib import aclosing, asynccontextmanager
 
 import httpx2
@@ -105,7 +106,9 @@ async def test_only_one_post_from_the_page_decides(connect, model, tmp_path, bro
         for guess in (address[:-1], address + "A", address[:-1] + "é"):
             assert (await other.get(guess)).status_code == 404
 
-        url = (await tab.get(address)).url
+        url = (page := await tab.get(address)).url
+        for named in re.findall(r'(?:href|src)="(.*?)"', page.text):
+            assert (await other.get(url.join(named))).status_code == 200
         late = await other.get(address)
         assert (late.status_code, dict(other.cookies)) == (403, {}) and url.path not in late.text
         for method, cookie in [("GET", ""), ("POST", ""), ("POST", "approval=guess")]:

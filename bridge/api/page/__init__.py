@@ -15,53 +15,26 @@ from html import escape
 from urllib.parse import parse_qsl
 
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from bridge.api import console
-from bridge.api.mcp.approval import visible, visible_json
+from bridge.api.page.views import (
+    ENDINGS,
+    FOREIGN,
+    HEADERS,
+    NO_ANSWER,
+    STYLES,
+    TAKEN,
+    UNKNOWN,
+    form_page,
+    notice_page,
+)
 from bridge.core.result import WaitingCall
 
 COOKIE = "approval"
 MAX_FORM_BYTES = 1024
 ENDED_KEPT = 256  # so that a tab which is reloaded still says what became of its question
-
-POLICY = (
-    "default-src 'none'",
-    "style-src 'self'",
-    "font-src 'self'",
-    "img-src 'self'",
-    "base-uri 'none'",
-    "form-action 'self'",
-    "frame-ancestors 'none'",
-)
-HEADERS = {
-    "Content-Security-Policy": "; ".join(POLICY),
-    "Cross-Origin-Opener-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",  # under `no-referrer`, our own form's Origin would be null
-    "Cache-Control": "no-store",
-}
-
-# A notice's icon, as the console draws it, its title and its text.
-Notice = tuple[str, str, str]
-SHIELD = "M10 2.5 16 5v5c0 3.5-2.5 6-6 7.5C6.5 16 4 13.5 4 10V5zM7.5 10l2 2 3-3.5"
-CHECK, CROSS = "m4.5 10.5 3.5 3.5 7.5-8", "m5.5 5.5 9 9m0-9-9 9"
-GO_BACK = "You can close this tab and go back to your chat."
-ENDINGS: dict[bool | None, Notice] = {
-    True: (CHECK, "Approved", f"The agent goes on. {GO_BACK}"),
-    False: (CROSS, "Refused", f"What it asked for was not run, and the agent is told. {GO_BACK}"),
-    None: (CROSS, "This request has lapsed", "It was not run. Ask again in your chat."),
-}
-UNKNOWN = (CROSS, "There is no such request", "Ask again in your chat.")
-FOREIGN = (CROSS, "Not from this page", "Answer in the tab that the bridge opened.")
-NO_ANSWER = (CROSS, "That was no answer", "Go back, and choose Approve or Refuse.")
-TAKEN = (
-    CROSS,
-    "This address has been used",
-    "It works once. If no other tab of yours shows the request, another program has opened it: "
-    "have your chat cancel the turn.",
-)
 
 
 def _secret() -> str:
@@ -108,14 +81,15 @@ class Questions:
             Route("/open/{ticket}", self._open),
             Route("/approval/{name}", self._page, methods=["GET", "POST"]),
             Route("/console/{name:path}", console.static_file),
+            Route("/page.css", lambda _: FileResponse(STYLES, media_type="text/css")),
         ]
 
     async def _open(self, request: Request) -> Response:
         question = self._find(request, "ticket")
         if question is None or request.method != "GET":
-            return _notice(UNKNOWN, 404)
+            return notice_page(UNKNOWN, 404)
         if question.opened.is_set():
-            return _notice(TAKEN, 403)
+            return notice_page(TAKEN, 403)
         question.opened.set()
         path = f"/approval/{question.name}"
         response = RedirectResponse(path, 303, HEADERS)
@@ -125,27 +99,27 @@ class Questions:
     async def _page(self, request: Request) -> Response:
         question = self._find(request, "name")
         if question is None:
-            return _notice(UNKNOWN, 404)
+            return notice_page(UNKNOWN, 404)
         if not _same(request.cookies.get(COOKIE, ""), question.cookie):
-            return _notice(FOREIGN, 403)
+            return notice_page(FOREIGN, 403)
         if request.method == "POST":
             return await self._decide(request, question)
         if question.decision.done():
-            return _notice(ENDINGS[question.decision.result()], 200)
-        return HTMLResponse(await asyncio.to_thread(_form, question.calls), headers=HEADERS)
+            return notice_page(ENDINGS[question.decision.result()], 200)
+        return await asyncio.to_thread(form_page, question.calls)
 
     async def _decide(self, request: Request, question: Question) -> Response:
         # Another port of this host is the same site, so its pages' requests carry the cookie.
         ours = {"origin": self._origin, "sec-fetch-site": "same-origin"}
         if any(request.headers.get(name, value) != value for name, value in ours.items()):
-            return _notice(FOREIGN, 403)
+            return notice_page(FOREIGN, 403)
         approve = await _read_answer(request)
         if question.decision.done():
-            return _notice(ENDINGS[question.decision.result()], 409)
+            return notice_page(ENDINGS[question.decision.result()], 409)
         if approve is None:
-            return _notice(NO_ANSWER, 400)
+            return notice_page(NO_ANSWER, 400)
         question.decision.set_result(approve)
-        return _notice(ENDINGS[approve], 200)
+        return notice_page(ENDINGS[approve], 200)
 
     def _find(self, request: Request, key: str) -> Question | None:
         # Another Host is a site that has pointed its own name at this machine.
@@ -166,52 +140,3 @@ async def _read_answer(request: Request) -> bool | None:
             return None
     answers = tuple(value for name, value in parse_qsl(body.decode("latin-1")) if name == "approve")
     return answers == ("true",) if answers in (("true",), ("false",)) else None
-
-
-def _form(calls: Sequence[WaitingCall]) -> str:
-    several = len(calls) > 1
-    title = f"Run these {len(calls)} tools?" if several else "Run this tool?"
-    scope = " all" if several else ""
-    body = f"""{"".join(map(_call, calls))}
-<form class="row buttons" method="post">
-<button class="button" name="approve" value="false">Refuse{scope}</button>
-<button class="button primary" name="approve" value="true">Approve{scope}</button>
-</form>"""
-    return _document((SHIELD, title, "Nothing below has run. These are the exact arguments."), body)
-
-
-def _call(call: WaitingCall) -> str:
-    name, agent = escape(visible(call.name)), escape(visible(call.agent))
-    arguments = escape(visible_json(call.input, indent=2), quote=False)
-    return f"""<section class="code">
-<div class="row"><h2>{name}</h2><span class="agent">asked by <b>{agent}</b></span></div>
-<pre><code>{arguments}</code></pre>
-</section>"""
-
-
-def _notice(notice: Notice, status: int) -> Response:
-    return HTMLResponse(_document(notice), status, HEADERS)
-
-
-def _document(notice: Notice, body: str = "") -> str:
-    icon, title, text = notice
-    sheets = "\n".join(
-        f'<link rel="stylesheet" href="/console/styles/{name}.css">'
-        for name in ("base", "controls", "thread", "prose", "approval-page")
-    )
-    return f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
-<title>{title} · Agent Bridge</title>
-<link rel="icon" href="/console/icon.svg">
-{sheets}
-<header class="row"><img src="/console/icon.svg" alt="" width="28" height="28">Agent Bridge</header>
-<main class="approval">
-<h1 class="row"><svg viewBox="0 0 20 20" aria-hidden="true"><path d="{icon}"/></svg>{title}</h1>
-<p>{text}</p>
-{body}
-</main>
-</html>
-"""
