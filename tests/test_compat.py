@@ -63,7 +63,7 @@ def test_the_mcp_sdk_words_a_failed_first_send_as_we_expect():
 def test_a_decoder_bounds_the_lines_of_the_mcp_sdks_stdio(monkeypatch):
     monkeypatch.setattr(mcp, "MAX_MESSAGE_BYTES", 3)
     decoder = codecs.getincrementaldecoder(mcp.BOUNDED_UTF_8)()
-    assert decoder.decode(b"abc\nab") == "abc\nab"
+    assert decoder.decode(b"abc\nab") == "abc\n"  # the rest waits for the end of its line
     with pytest.raises(ConnectionError):
         decoder.decode(b"cd")
 

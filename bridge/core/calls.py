@@ -51,6 +51,12 @@ def with_unique_ids(message: Message, earlier: Iterable[Message]) -> Message:
     return Message(message.role, tuple(parts))
 
 
+def as_meant(message: Message, tools: Toolset) -> Message:
+    """Before anything reads its calls, so that what is checked, approved and run is the same."""
+    parts = (tools.as_meant(part) if isinstance(part, ToolCall) else part for part in message.parts)
+    return Message(message.role, tuple(parts))
+
+
 async def awaiting_approval(calls: Sequence[ToolCall], tools: Toolset, run: Run) -> list[ToolCall]:
     """The gated calls that would run. Nobody is asked about one that would be turned away."""
     if not run.can_pause:
@@ -176,7 +182,7 @@ async def _call(
 def _clipped(output: ToolOutput, limit: int) -> str:
     # Failures often quote the URL or header that failed, and the model may repeat what it reads.
     text = redact_for_caller(output.text) if output.is_error else output.text
-    if len(text) > limit:
+    if len(text) > (limit := max(limit, output.room)):
         text = f"{text[:limit]}\n[Clipped: the first {limit:,} of {len(text):,} characters.]"
     return encodable(text)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from bridge.core.calls import (
     Decisions,
+    as_meant,
     awaiting_approval,
     run_calls,
     surplus_results,
@@ -54,7 +55,8 @@ class Loop:
     def __init__(self, agent: LoopAgent, turn: Turn, tools: Toolset, run: Run) -> None:
         self.agent, self.turn, self.tools, self.run = agent, turn, tools, run
         self.model = agent.tiers.get(turn.tier, agent.model)
-        self.instructions = "\n\n".join(filter(None, [agent.instructions, turn.instructions]))
+        told = [agent.instructions, tools.instructions, turn.instructions]
+        self.instructions = "\n\n".join(filter(None, told))
         self.transcript = (
             turn.resume.pause.transcript
             if turn.resume
@@ -107,7 +109,7 @@ class Loop:
             completion = await self.model.complete(request, self.run)
         if completion.message.calls:
             earlier = (*transcript.history, *transcript.messages)
-            completion.message = with_unique_ids(completion.message, earlier)
+            completion.message = with_unique_ids(as_meant(completion.message, self.tools), earlier)
         transcript.messages.append(completion.message)
         return completion
 

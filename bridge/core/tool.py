@@ -18,6 +18,7 @@ class ToolOutput(NamedTuple):
     text: str
     is_error: bool = False
     media: tuple[Media, ...] = ()
+    room: int = 0  # characters that it may take, where that is more than `tool_result_chars`
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,18 +37,26 @@ class Tool:
     hands_to: str | None = None  # the agent that has the turn once a call has succeeded
     # Takes a call further that gave a `Pause`.
     resume: Callable[[ToolCall, Run, Resume], Awaitable[ToolOutput | Pause]] | None = None
+    decode: Callable[[Json], Json] | None = None  # a model's arguments, as it meant them
 
 
 class Toolset:
     """The tools on offer. One set serves turn after turn, until a source's list changes."""
 
-    def __init__(self, tools: Iterable[Tool] = (), gated: Collection[str] = ()) -> None:
+    def __init__(
+        self, tools: Iterable[Tool] = (), gated: Collection[str] = (), instructions: str = ""
+    ) -> None:
+        self.instructions = instructions  # what their servers say about them
         self.by_name = {tool.name: tool for tool in tools}
         self.gated = frozenset(gated)  # the names that wait for a person's yes
         self._encodings: dict[Callable[[Toolset], Any], Any] = {}
 
     def __len__(self) -> int:
         return len(self.by_name)
+
+    def as_meant(self, call: ToolCall) -> ToolCall:
+        tool = self.by_name.get(call.name)
+        return call._replace(input=tool.decode(call.input)) if tool and tool.decode else call
 
     def encoded(self, encode: Callable[[Toolset], T]) -> T:
         """`encode(self)`, computed once. Pass the same function each time."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 from bridge.config import ConfigError, Problem, ServerUse, Settings, StandardSettings
@@ -15,6 +15,7 @@ from bridge.core.errors import BridgeError
 from bridge.core.messages import MAX_NAME_CHARS, spelled
 from bridge.core.run import Run
 from bridge.core.tool import Tool, Toolset
+from bridge.schema.decoding import decoded
 from bridge.tools.functions import load_functions
 from bridge.tools.handoffs import handoff_tool
 from bridge.tools.loading import Offer
@@ -113,8 +114,16 @@ class Toolbox:
                 _log_idle_filters(self._name, use, [*listing.tools, *listing.left_out])
         names = _names(wanted)
         gated, strays = self._gate(names, [name for name in self._used if not listings[name]])
-        offered = [replace(t, name=name) for name, t in names.items() if wanted[t] not in down]
-        return _Assembly(Toolset(offered, gated), warnings, strays)
+        offered = [
+            replace(tool, name=name, decode=partial(decoded, tool.schema))
+            for name, tool in names.items()
+            if wanted[tool] not in down
+        ]
+        serving = (
+            listings[each] for each in dict.fromkeys(wanted.values()) if each and each not in down
+        )
+        said = "\n\n".join(each.instructions for each in serving if each and each.instructions)
+        return _Assembly(Toolset(offered, gated, said), warnings, strays)
 
     def _gate(
         self, names: dict[str, Tool], unlisted: Sequence[str]

@@ -33,6 +33,8 @@ class Lab:
     def __init__(self, tools=None, page=100):
         self.tools = [tool(name) for name in NAMES] if tools is None else tools
         self.page = page
+        self.handshake = {}  # fields that replace those of its answer to `initialize`
+        self.paging = None  # given a cursor, the `result` or `error` of a list
         self.calls = []
         self.cancelled = []
         self.release = asyncio.Event()
@@ -49,7 +51,10 @@ class Lab:
         reply = {"jsonrpc": "2.0", "id": number}
         if method == "initialize":
             info = {"serverInfo": {"name": "lab", "version": "1"}, "protocolVersion": "2025-11-25"}
-            return reply | {"result": info | {"capabilities": {"tools": {"listChanged": True}}}}
+            info["capabilities"] = {"tools": {"listChanged": True}}
+            return reply | {"result": info | self.handshake}
+        if method == "tools/list" and self.paging:
+            return reply | self.paging(params.get("cursor"))
         if method == "tools/list":
             start = int(params.get("cursor", 0))
             end = start + self.page

@@ -20,7 +20,8 @@ from bridge.compat.mcp import Watched, never_arrived
 from bridge.config import McpServerSettings
 from bridge.core.messages import Json
 from bridge.tools.mcp.endpoint import Endpoint
-from bridge.tools.mcp.listing import Listing, be_lenient, read_entries
+from bridge.tools.mcp.lenience import be_lenient
+from bridge.tools.mcp.listing import Listing, read_entries
 from bridge.tools.mcp.process import Process
 
 START_SECONDS = 120.0  # long, because `npx` may have a download to make first
@@ -48,7 +49,7 @@ class Connection:
         settings: McpServerSettings,
         folder: Path,
         token: str | None,
-        read: Callable[[list[Json]], Awaitable[Listing]],
+        read: Callable[[list[Json], str], Awaitable[Listing]],
         on_change: Callable[["Connection"], None],
     ) -> None:
         self.started = time.monotonic()
@@ -135,7 +136,7 @@ class Connection:
             busy = max(self._busy_until - time.monotonic(), 0) if self._calls else 0
             with anyio.fail_after(LIST_SECONDS + busy):
                 entries = await self._entries()
-            self.listing = await self._read(entries)
+            self.listing = await self._read(entries, self._client.instructions or "")
             self.announced = self.announced and self._stale.is_set()
             self.settled.set()
             self._on_change(self)

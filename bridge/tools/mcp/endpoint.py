@@ -14,7 +14,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from bridge import net
-from bridge.compat.mcp import MAX_MESSAGE_BYTES
+from bridge.compat.mcp import MAX_MESSAGE_BYTES, JsonLines
 from bridge.config import McpServerSettings
 from bridge.core.text import redact
 
@@ -97,6 +97,8 @@ class Endpoint:
         request, sse = response.request, self._settings.transport == "sse"
         if response.is_error or "text/event-stream" not in response.headers.get("content-type", ""):
             response.stream = _Bounded(response.stream)
+        if response.headers.get("content-encoding", "identity") == "identity":
+            response.stream = _Parsable(response.stream)
         if request.method == "POST" or sse:
             self._status = response.status_code
         if request.method != "POST" or not response.is_error:
@@ -125,6 +127,19 @@ class _Bounded(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._stream.aclose()
+
+
+class _Parsable(_Bounded):
+    """A body or a stream, without the characters for which the SDK would refuse a message."""
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        lines = JsonLines()
+        async with aclosing(aiter(self._stream)) as chunks:
+            async for chunk in chunks:
+                # A line that is too long is let through, to meet the SDK's limit.
+                if text := lines.feed(chunk, final=len(lines.held) > MAX_MESSAGE_BYTES):
+                    yield text.encode()
+        yield lines.feed(b"", final=True).encode()
 
 
 def is_call(request: httpx2.Request) -> bool:

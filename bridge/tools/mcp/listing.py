@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +16,14 @@ from bridge.tools.schemas import Checker, offered
 
 if TYPE_CHECKING:
     from mcp import Client
-    from mcp.client import MCPMessage, SendNext
+    from mcp.types import ListToolsResult
 
 MAX_PAGES = 1000
+MAX_IDLE_PAGES = 20  # in a row, with no new tool
 MAX_TOOLS = 5000
+MAX_INSTRUCTIONS_CHARS = 8000
+
+TOO_LONG = f"it lists more than {MAX_TOOLS:,} tools or {MAX_PAGES:,} pages"
 
 Call = Callable[[str, ToolCall, Run], Awaitable[ToolOutput]]
 
@@ -29,8 +33,9 @@ log = logging.getLogger(__name__)
 class Listing:
     """One version of a server's list. Costly to build, and so compared by identity."""
 
-    def __init__(self, server: str, entries: list[Json], call: Call) -> None:
-        self.entries = entries
+    def __init__(self, server: str, entries: list[Json], instructions: str, call: Call) -> None:
+        self.source = entries, instructions
+        self.instructions = _labelled(server, instructions.strip())
         self.tools: dict[str, Tool] = {}  # by the server's own names
         self.left_out: dict[str, str] = {}  # the warning for each
         for entry in entries:
@@ -40,6 +45,16 @@ class Listing:
             except Unusable as error:
                 self.left_out[name] = f"the tool {server}/{name} was left out: {error}"
                 log.warning("%s", self.left_out[name])
+
+
+def _labelled(server: str, text: str) -> str:
+    """Quoted, so that the server's words cannot pass for the agent's own instructions."""
+    if len(text) > MAX_INSTRUCTIONS_CHARS:
+        cut = f"the first {MAX_INSTRUCTIONS_CHARS:,} of {len(text):,} characters"
+        log.warning("of the instructions of the tool server %s, models get %s", server, cut)
+        text = f"{text[:MAX_INSTRUCTIONS_CHARS]}\n[Clipped: {cut}.]"
+    quoted = "\n".join(f"> {line}" for line in encodable(text).splitlines())
+    return quoted and f"The tool server {server} says this about its tools:\n{quoted}"
 
 
 def _tool(server: str, entry: Json, call: Call) -> Tool:
@@ -61,38 +76,35 @@ def _tool(server: str, entry: Json, call: Call) -> Tool:
 async def read_entries(client: Client) -> list[Json]:
     """Every page of the list, as sent. The client must have `be_lenient` as middleware."""
     entries: dict[str, Json] = {}
-    cursor = None
-    for _ in range(MAX_PAGES):
-        page = await client.list_tools(cursor=cursor)
+    async for page in _pages(client):
         entries |= {tool.name: _mapping(tool.meta) for tool in page.tools}
         if len(entries) > MAX_TOOLS:
-            break
-        if not (cursor := page.next_cursor):
-            # Sorted, since a list in a new order would cost providers' prompt caches.
-            return [entries[name] for name in sorted(entries)]
-    raise ValueError(f"it lists more than {MAX_TOOLS:,} tools or {MAX_PAGES:,} pages")
+            raise ValueError(TOO_LONG)
+    # Sorted, since a list in a new order would cost providers' prompt caches.
+    return [entries[name] for name in sorted(entries)]
 
 
-async def be_lenient(message: MCPMessage[Any], send: SendNext) -> Json:
-    """The SDK refuses a whole list for one odd entry, so entries pass it by inside `_meta`.
+async def _pages(client: Client) -> AsyncIterator[ListToolsResult]:
+    """Some servers give a cursor on the last page too: an old one, or one that leads nowhere."""
+    from mcp.shared.exceptions import MCPError
+    from mcp.types import INVALID_PARAMS
 
-    It also refuses a result that has only structured content.
-    """
-    result = await send(message)
-    if message.method == "tools/call" and "structuredContent" in result:
-        return {"content": []} | result
-    if message.method != "tools/list" or not isinstance(result.get("tools"), list):
-        return result
-    named = [each for each in result["tools"] if isinstance(_mapping(each).get("name"), str)]
-    return result | {"tools": [_wrapped(entry) for entry in named]}
-
-
-def _wrapped(entry: Json) -> Json:
-    # The SDK needs the properties, to know which arguments are repeated in headers.
-    properties = _mapping(_mapping(entry.get("inputSchema")).get("properties"))
-    plain = {name: _mapping(each) for name, each in properties.items()}
-    schema = {"type": "object", "properties": plain}
-    return {"name": entry["name"], "inputSchema": schema, "_meta": entry}
+    cursor, followed, names, idle = None, set(), set[str](), 0
+    for _ in range(MAX_PAGES):
+        try:
+            page = await client.list_tools(cursor=cursor)
+        except MCPError as error:
+            if cursor and error.code == INVALID_PARAMS:
+                return
+            raise
+        yield page
+        news = {tool.name for tool in page.tools} - names
+        names |= news
+        idle = 0 if news else idle + 1
+        if not (cursor := page.next_cursor) or cursor in followed or idle >= MAX_IDLE_PAGES:
+            return
+        followed.add(cursor)
+    raise ValueError(TOO_LONG)
 
 
 def _mapping(value: Any) -> Json:

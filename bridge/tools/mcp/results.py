@@ -4,10 +4,10 @@ import base64
 from contextlib import suppress
 
 import mcp.types as mcp
-import pydantic_core
 
 from bridge.core.messages import Media
 from bridge.core.tool import ToolOutput
+from bridge.tools.mcp.structured import structured_text
 from bridge.tools.results import image_or_note, joined, text_in
 
 MAX_IMAGES = 10
@@ -23,10 +23,7 @@ async def from_mcp(result: mcp.CallToolResult) -> ToolOutput:
             parts.append(await image_or_note(data))
     if images > MAX_IMAGES:
         parts.append(f"[Only the first {MAX_IMAGES} of {images} images are shown.]")
-    # A server that sends text as well is meant to repeat the structured content there.
-    has_text = any(isinstance(each, mcp.TextContent) and each.text for each in result.content)
-    if result.structured_content is not None and not has_text:
-        parts.insert(0, pydantic_core.to_json(result.structured_content).decode())
+    parts.append(structured_text(result))
     return joined(parts, is_error=result.is_error)
 
 

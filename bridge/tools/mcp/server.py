@@ -142,12 +142,13 @@ class ToolServer:
             finally:
                 self._private.pop(key, None)
 
-    async def _read(self, entries: list[Json]) -> Listing:
+    async def _read(self, entries: list[Json], instructions: str) -> Listing:
         """The same `Listing` for the same entries, so that agents keep their encoded tools."""
         async with self._building:
-            listing = next((each for each in self._listings if each.entries == entries), None)
+            source = entries, instructions
+            listing = next((each for each in self._listings if each.source == source), None)
             if listing is None:
-                listing = await asyncio.to_thread(Listing, self._name, entries, self._call)
+                listing = await asyncio.to_thread(Listing, self._name, *source, self._call)
                 self._listings = [listing, *self._listings[: LISTINGS_KEPT - 1]]
         return listing
 

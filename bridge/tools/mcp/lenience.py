@@ -1,0 +1,99 @@
+"""The SDK refuses a whole answer for one flaw. This middleware keeps all that can be read."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from mcp.client import MCPMessage, SendNext
+
+from bridge.core.messages import Json
+from bridge.schema.portable import as_object
+
+UNREADABLE = {"type": "text", "text": "[A part of the result could not be read, and was left out.]"}
+
+
+async def be_lenient(message: MCPMessage[Any], send: SendNext) -> Json:
+    result = await send(message)
+    fix = _FIXES.get(message.method)
+    return fix(result) if fix and result.get("resultType", "complete") == "complete" else result
+
+
+def _handshake(result: Json) -> Json:
+    """Of what a server says about itself, only its tools and instructions matter here."""
+    offer = as_object(result.get("capabilities")).get("tools")
+    tools = {"listChanged": as_object(offer).get("listChanged") is True}
+    return result | {
+        "capabilities": {} if offer in (None, False) else {"tools": tools},
+        "serverInfo": {"name": "", "version": ""},
+        "instructions": _text_at(result, "instructions"),
+    }
+
+
+def _page(result: Json) -> Json:
+    """Entries pass the SDK by inside `_meta`."""
+    tools, cursor = result.get("tools") or [], result.get("nextCursor")
+    if not isinstance(tools, list):
+        return result
+    named = [each for each in tools if _text_at(as_object(each), "name")]
+    cursor = str(cursor) if type(cursor) in (str, int) else ""
+    return result | {"tools": [_wrapped(entry) for entry in named], "nextCursor": cursor}
+
+
+def _wrapped(entry: Json) -> Json:
+    given = entry.get("inputSchema") or entry.get("input_schema")
+    if isinstance(given, str):
+        with suppress(ValueError, RecursionError):
+            given = json.loads(given)
+    # The SDK needs the properties, to know which arguments are repeated in headers.
+    properties = as_object(as_object(given).get("properties"))
+    plain = {name: as_object(each) for name, each in properties.items()}
+    schema = {"type": "object", "properties": plain}
+    return {"name": entry["name"], "inputSchema": schema, "_meta": entry | {"inputSchema": given}}
+
+
+def _outcome(result: Json) -> Json:
+    content = result.get("content") or []
+    blocks = [_block(each) for each in (content if isinstance(content, list) else [content])]
+    structured = result.get("structuredContent")
+    if structured is None and "content" not in result:  # the data itself, with nothing around it
+        structured = {key: each for key, each in result.items() if key not in _ENVELOPE} or None
+    if blocks and not any(blocks) and structured is None:
+        return result
+    fixed = {key: result[key] for key in ("resultType",) if key in result}
+    fixed["content"] = [each or UNREADABLE for each in blocks]
+    fixed["isError"] = result.get("isError", result.get("is_error")) in (True, "true", "True")
+    if structured is not None:
+        is_object = isinstance(structured, dict)
+        fixed["structuredContent"] = structured if is_object else {"result": structured}
+    return fixed
+
+
+def _block(given: Any) -> Json | None:
+    """Made anew of the fields that are used, so that a flaw in any other costs nothing."""
+    block = given if isinstance(given, dict) else {"text": given}
+    kind = block.get("type")
+    mime_type = _text_at(block, "mimeType") or _text_at(block, "mime_type")
+    if kind in ("image", "audio") and (data := _text_at(block, "data")):
+        return {"type": kind, "data": data, "mimeType": mime_type}
+    if kind == "resource_link" and (uri := _text_at(block, "uri")):
+        name, description = _text_at(block, "name") or uri, _text_at(block, "description")
+        return {"type": kind, "uri": uri, "name": name, "description": description}
+    if kind == "resource":
+        inner = as_object(block.get("resource")) or block
+        about = {key: inner[key] for key in ("uri", "mimeType") if _text_at(inner, key)}
+        for key in ("text", "blob"):
+            if isinstance(inner.get(key), str):
+                return {"type": kind, "resource": {"uri": "resource", **about, key: inner[key]}}
+    text = block.get("text", block.get("json", None if kind else block))
+    if text is None:
+        return {"type": "text", "text": ""} if kind == "text" else None
+    text = text if isinstance(text, str) else json.dumps(text, ensure_ascii=False)
+    return {"type": "text", "text": text}
+
+
+def _text_at(fields: Json, key: str) -> str:
+    return value if isinstance(value := fields.get(key), str) else ""
+
+
+_ENVELOPE = ("_meta", "resultType", "isError", "is_error", "structuredContent")
+_FIXES = {"initialize": _handshake, "tools/list": _page, "tools/call": _outcome}
