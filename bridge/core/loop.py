@@ -47,8 +47,11 @@ class LoopAgent:
     keep_interim_text: bool = False
 
     async def respond(self, turn: Turn, run: Run) -> Reply | Pause:
+        run.resumed = turn.resume is not None
         tools = await self.tools.open(run) if self.tools else NO_TOOLS
-        return await Loop(self, turn, tools, run).reply()
+        end = await Loop(self, turn, tools, run).reply()
+        run.paused = isinstance(end, Pause)
+        return end
 
 
 class Loop:
@@ -93,7 +96,8 @@ class Loop:
         transcript, compactor = self.transcript, self.agent.compactor
         transcript.steps += 1
         self.run.emit(StepStarted(transcript.steps))
-        self.tell(await self.hooks.before_step() + ([LAST_STEP] if last else []))
+        notes, self.run.notes = self.run.notes, []
+        self.tell(notes + await self.hooks.before_step() + ([LAST_STEP] if last else []))
         request = ModelRequest(
             self.instructions,
             transcript.history,

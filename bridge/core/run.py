@@ -76,6 +76,9 @@ class Run:
     context: Context = field(default_factory=lambda: NO_CONTEXT)  # the same at every depth
     started: float = field(default_factory=time.monotonic)
     begun: bool = False  # its agent has been given the turn, so tools may have run
+    resumed: bool = False  # it takes a paused run further
+    paused: bool = False  # it has ended in a pause, so another run may take it further
+    notes: list[str] = field(default_factory=list)  # for its model, before the next step
     usage: Usage = field(default_factory=Usage)
     warnings: list[str] = field(default_factory=list)
     reserve: float = 0.0  # the seconds that are kept for the last answer

@@ -35,6 +35,7 @@ class Link:
         self._delay = FIRST_RETRY_SECONDS
         self._last_up = self._failed_at = 0.0
         self._closed = False
+        self.used: Connection | None = None  # the one that took the latest call
 
     def current(self) -> Connection:
         """The connection that is open or opening. However many ask, attempts keep a pause apart."""

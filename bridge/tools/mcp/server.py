@@ -19,6 +19,7 @@ from bridge.core.run import Run
 from bridge.core.text import redact_for_caller
 from bridge.core.tool import ToolOutput
 from bridge.tools.mcp.connection import Connection, NotSent
+from bridge.tools.mcp.held import HeldLinks
 from bridge.tools.mcp.link import LAST_RETRY_SECONDS, Link, NoConnection
 from bridge.tools.mcp.listing import Listing
 from bridge.tools.mcp.results import from_mcp
@@ -44,6 +45,7 @@ class ToolServer:
         self._name, self._settings, self._folder = name, settings, folder
         self._shared = self._link(None)
         self._private: dict[object, Link] = {}  # each is one run's, or one probe's
+        self._held = HeldLinks()
         self._listings: list[Listing] = []
         self._building = asyncio.Lock()
         self._next_start = 0.0
@@ -69,14 +71,15 @@ class ToolServer:
                 await self._release(key)
 
     async def close(self) -> None:
-        await asyncio.gather(self._shared.close(), *map(self._release, list(self._private)))
+        private = map(self._release, list(self._private))
+        await asyncio.gather(self._shared.close(), self._held.close(), *private)
 
     def link_for(self, run: Run) -> Link:
         # A token gets a connection of its own: servers tie sessions, cookies and lists to it.
         token = run.caller.token if self._settings.forward_token else None
         if (token or self._settings.per_turn) and run not in self._private:
-            self._private[run] = self._link(token)
-            run.defer(partial(self._release, run))
+            self._private[run] = self._take_back(run, token) or self._link(token)
+            run.defer(partial(self._leave, run, token))
         link = self._private.get(run, self._shared)
         link.current()
         return link
@@ -124,6 +127,9 @@ class ToolServer:
         for _ in range(2):
             # Half the time, so that the model hears "not run" rather than "timed out".
             connection = await link.connected(seconds / 2)
+            if self._settings.per_turn and link.used not in (None, connection):
+                self._tell_of_loss(run)
+            link.used = connection
             with suppress(NotSent):
                 return await from_mcp(await connection.call(tool, arguments, seconds))
         raise NoConnection(connection.fault)
@@ -134,6 +140,25 @@ class ToolServer:
         # One caller's token, good or bad, says nothing of the server's health or others' tools.
         report = (lambda _: None) if token else self._report
         return Link(connect, report, patience=RESTART_SECONDS if settings.url else 0)
+
+    def _take_back(self, run: Run, token: str | None) -> Link | None:
+        if not (run.resumed and self._settings.per_turn):
+            return None
+        if (link := self._held.take(run, token)) is None:
+            self._tell_of_loss(run)
+        return link
+
+    def _tell_of_loss(self, run: Run) -> None:
+        run.warn(f"this turn's connection to {self._name} was made anew, without its state")
+        run.notes.append(
+            f"The connection to {self._name} is a new one. Whatever earlier calls left there, "
+            "such as an open page, is gone, and your latest calls ran without it."
+        )
+
+    async def _leave(self, run: Run, token: str | None) -> None:
+        if run.paused and self._settings.per_turn and run in self._private:
+            self._held.hold(run, token, self._private.pop(run))
+        await self._release(run)
 
     async def _release(self, key: object) -> None:
         if link := self._private.get(key):
