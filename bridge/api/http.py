@@ -42,6 +42,9 @@ class Room(Protocol):
     def reserve(self, size: int) -> None:
         """For an answer that can be asked for again. Raises `overloaded` if there is no room."""
 
+    def weigh(self, size: int) -> None:
+        """The request stands for so many more bytes. Raises `overloaded` if there is no room."""
+
     def hold(self, task: asyncio.Task[Any]) -> None:
         """Count the request's own bytes until this task ends too."""
 
@@ -60,6 +63,7 @@ def origin_of(request: Request, context: Any = None) -> Origin:
         context=context,
         hold=room.hold,
         reserve=room.reserve,
+        weigh=room.weigh,
     )
 
 

@@ -51,6 +51,7 @@ class Builder:
         if name not in self._built:
             settings = self._agents[name]
             entry: Entry = agent_kind(settings.type).build(name, settings, self.parts)
+            entry = replace(entry, keeps_session=settings.keep_session)
             self._built[name] = replace(entry, agent=_wrapped(entry.agent, settings, self.parts))
         return self._built[name]
 

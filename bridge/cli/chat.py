@@ -16,6 +16,7 @@ from bridge.cli.options import Config, Context, Key, Model, Url, read_context
 from bridge.cli.terminal import attended, note
 from bridge.cli.turn import connect, take_turn
 from bridge.core.messages import Json
+from bridge.core.result import is_handle
 from bridge.core.text import encodable
 
 HELP = "/image FILE attaches an image, /clear starts over, /exit ends."
@@ -52,7 +53,7 @@ def chat(
 
 @dataclass
 class Conversation:
-    """All that the agent will be told again, since it keeps nothing."""
+    """All that the agent will be told again, unless the bridge still has it."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     history: list[Json] = field(default_factory=list)
@@ -63,13 +64,12 @@ class Conversation:
         arguments = {
             "message": message,
             "images": self.images,
-            "history": self.history,
             "conversation_id": self.id,
             "continuation": self.continuation,
             "transcript": True,
         }
         try:
-            result = take_turn(client, arguments)
+            result = self._take_turn(client, arguments)
         except Failure as failure:
             if self.images and failure.code in ("invalid_request", "too_large"):
                 self.images = []  # or every later message would fail too
@@ -77,6 +77,15 @@ class Conversation:
             raise
         self.history = [*result.get("history", self.history), *result["messages"]]
         self.continuation, self.images = result.get("continuation"), []
+
+    def _take_turn(self, client: Client, arguments: Json) -> Json:
+        if is_handle(self.continuation):
+            try:
+                return take_turn(client, arguments)
+            except Failure as failure:
+                if failure.code != "not_found":
+                    raise
+        return take_turn(client, {**arguments, "history": self.history})
 
 
 def _converse(client: Client) -> None:

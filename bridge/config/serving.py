@@ -99,6 +99,12 @@ class ServerSettings(Section):
         "gets a resume token, or a page in the person's browser. `page` needs `--stdio`, and is "
         "the default under `--desktop`.",
     )
+    session_ttl: Timeout = Field(
+        default=24 * 3600.0, description="How long a `continuation` is good, from its last use."
+    )
+    session_bytes: Size = Field(
+        default=256 * 2**20, description="The size of all conversations that are kept."
+    )
     secret: OneOrMore[str] = Field(
         default=[],
         repr=False,
@@ -108,7 +114,7 @@ class ServerSettings(Section):
     redis_url: Annotated[str, AfterValidator(_redis_url)] | None = Field(
         default=None,
         repr=False,
-        description="Redis or Valkey, where replicas share handles and approvals.",
+        description="Redis or Valkey, where replicas share handles, approvals and conversations.",
     )
     timezone: Annotated[Line, AfterValidator(_timezone)] | None = Field(
         default=None,

@@ -17,6 +17,8 @@ StopReason = Literal[
     "cancelled",
 ]
 
+MAX_CONTINUATION_CHARS = 40
+
 _ALWAYS_SHOWN = (
     *("turn_id", "conversation_id", "model", "stop_reason"),
     *("steps", "usage", "warnings", "messages"),
@@ -25,6 +27,11 @@ _SHOWN_IF_SET = (
     *("history", "continuation", "calls", "resume_token", "handle", "progress"),
     "answered_by",
 )
+
+
+def is_handle(continuation: str | None) -> bool:
+    """Whether it names a conversation that the bridge keeps. A remote session's token is long."""
+    return 0 < len(continuation or "") <= MAX_CONTINUATION_CHARS
 
 
 class Usage(NamedTuple):

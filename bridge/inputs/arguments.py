@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from bridge.core.context import Context
 from bridge.core.errors import BridgeError
@@ -44,6 +44,13 @@ _OTHER_NAMES = {
 _TIERS: dict[str, Tier] = {tier: tier for tier in get_args(Tier)}
 
 
+class Recalled(NamedTuple):
+    """Where the store holds a turn's history, and how much room that takes."""
+
+    key: str
+    size: int
+
+
 @dataclass(slots=True)
 class Arguments:
     turn: Turn
@@ -53,6 +60,7 @@ class Arguments:
     schema: Any = None  # `response_schema` as it was sent; a `Form` may wrap it
     turn_id: str | None = None  # of a turn that goes on after a pause
     context: Context | None = None  # and the context that it had
+    recalled: Recalled | None = None  # the history is a continuation's, and not the caller's
 
     def as_sent(self) -> Json:
         """The arguments that would start this turn again. `continuation`, a token, is left out."""
@@ -67,7 +75,7 @@ class Arguments:
             "response_schema": turn.form and (self.schema or turn.form.schema),
             "images": [image_entry(image) for image in turn.message.images],
             "files": [file_entry(file) for file in turn.message.files],
-            "history": to_entries(turn.history),
+            "history": not self.recalled and to_entries(turn.history),
         }
         return {name: value for name, value in fields.items() if value}
 

@@ -131,6 +131,9 @@ class Body:
         self._reserved += size
         self.queue(size)
 
+    def weigh(self, size: int) -> None:
+        self._add(min(size, self._limits.max_buffered_bytes - self._weight))
+
     def close(self) -> None:
         self._unread = None  # an idle connection keeps its last scope, and so this object
         self.queue(-self._unsent)

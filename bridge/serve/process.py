@@ -83,8 +83,9 @@ async def serve_stdio(source: Source, catalog: Catalog, context: Context) -> Non
         Service(catalog, stdio=True, context=context, page=page.ask) as service,
         _reloading(source, service, lambda _: None),
     ):
-        speaking = asyncio.create_task(BridgeServer(service).run_stdio_async(show_banner=False))
-        await _first(asyncio.shield(speaking), signalled.wait())
+        server = BridgeServer(service)
+        speaking = asyncio.create_task(server.run_stdio_async(show_banner=False))
+        await _first(asyncio.shield(speaking), server.announce_changes(), signalled.wait())
     if not speaking.done():
         os._exit(0)  # all is closed, but for a thread that reads stdin and cannot be cancelled
 

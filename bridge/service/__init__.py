@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -28,6 +28,7 @@ from bridge.service.pending import MAX_HANDLE_CHARS, Pending
 from bridge.service.records import Records
 from bridge.service.requests import Generate, Origin, Page, Request, SendMessage, Unanswered
 from bridge.service.results import ForCaller, paused_result, result_of
+from bridge.service.sessions import Sessions, keeps
 from bridge.service.store import needs_shared_store, open_redis
 from bridge.telemetry import Telemetry
 
@@ -62,6 +63,8 @@ class Service:
         self.approvals = Approvals(redis, lambda: self.catalog)
         records = Records(redis, lambda: self.catalog.sealer)
         self.pending = Pending(self._converse, records, self.approvals)
+        self._sessions = Sessions(redis, lambda: self.catalog)
+        self.on_swap: Callable[[], None] | None = None
         self._deadlines = Deadlines()
         self._running = InUse()
         self._retiring: set[asyncio.Task[None]] = set()
@@ -113,12 +116,17 @@ class Service:
                 await self._admission.enter(entry, origin)
                 try:
                     arguments = await request.read(catalog, origin)
+                    if arguments.turn.continuation:
+                        arguments = await self._sessions.recall(arguments, entry, origin)
                     with answering(lambda: (arguments.as_sent(), arguments.warnings)):
                         _begin(run, arguments, origin)
                         reply = await entry.agent.respond(arguments.turn, run)
                 finally:
                     self._admission.leave(entry, origin.caller)
             if isinstance(reply, Reply):
+                if keeps(entry):
+                    keep = self._sessions.keep(reply.transcript, arguments, entry, origin, run)
+                    reply.continuation = await keep
                 return result_of(reply, entry, arguments, run)
             paused = PausedTurn.of(reply, entry.settings.type, arguments, run)
             return paused_result(reply, run, await self.approvals.issue(paused, origin.caller))
@@ -197,6 +205,8 @@ class Service:
         closing = asyncio.create_task(old.close())
         self._retiring.add(closing)
         closing.add_done_callback(self._retiring.discard)
+        if self.on_swap:
+            self.on_swap()
 
     def abort(self) -> None:
         """End every turn with an error, pending ones too."""

@@ -26,7 +26,7 @@ from bridge.core.messages import (
 from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.turn import Pause, Resume, Transcript, Turn
-from bridge.inputs import Arguments, decoded, read_form
+from bridge.inputs import Arguments, Recalled, decoded, read_form
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,7 @@ class PausedTurn:
             "schema": json.dumps(decoded(arguments.schema, "response_schema")),
             "tier": arguments.turn.tier,
             "transcript": arguments.transcript,
+            "recalled": arguments.recalled and list(arguments.recalled),
         }
         return cls(state)
 
@@ -62,17 +63,21 @@ class PausedTurn:
     def is_light(self) -> bool:
         return "digest" in self.state
 
+    @property
+    def _history_was_sent(self) -> bool:
+        return not (self.state["compacted"] or self.state.get("recalled"))
+
     def light(self) -> "PausedTurn":
         """With only a digest of what the caller sent, for a caller who will send that again."""
         state = self.state
-        history = state["history"] if state["compacted"] else []
+        history = [] if self._history_was_sent else state["history"]
         rest = {"history": history, "messages": state["messages"][1:], "digest": _digest(state)}
         return PausedTurn({**state, **rest})
 
     def refilled(self, turn: Turn) -> "PausedTurn":
-        state = {**self.state, "messages": _pack([turn.message]) + self.state["messages"]}
-        if not state["compacted"]:
-            state["history"] = _pack(turn.history)
+        state = {**self.state, "messages": pack_messages([turn.message]) + self.state["messages"]}
+        if self._history_was_sent:
+            state["history"] = pack_messages(turn.history)
         if state.pop("digest") != _digest(state):
             raise BridgeError(
                 "invalid_request",
@@ -92,6 +97,7 @@ class PausedTurn:
             state["schema"],
             state["turn_id"],
             context=state.get("context"),
+            recalled=Recalled(*state["recalled"]) if state.get("recalled") else None,
         )
 
 
@@ -187,8 +193,12 @@ def _notes_in_version_1(messages: Sequence[Message]) -> list[int]:
     ]
 
 
-def _pack(messages: Sequence[Message]) -> list[Any]:
+def pack_messages(messages: Sequence[Message]) -> list[Any]:
     return [[role, *map(_pack_part, parts)] for role, parts in messages]
+
+
+def unpack_messages(packed: list[Any]) -> list[Message]:
+    return _Known().unpack(packed)
 
 
 def _pack_part(part: Part) -> Any:

@@ -49,6 +49,7 @@ class Origin:
     context: Any = None  # as the calling application sent it; `service/context.py` reads it
     hold: Hold | None = None
     reserve: Callable[[int], None] | None = None  # room for a stored result, or `overloaded`
+    weigh: Callable[[int], None] | None = None  # room for a stored conversation, likewise
     # For a turn that may outlive its request: admission can no longer turn it away,
     on_accepted: Callable[[], None] | None = None
     on_begun: Callable[[], None] | None = None  # and the request has been read
@@ -109,7 +110,7 @@ class Generate:
             )
         override = self._optional("override_model").strip()
         model = _permitted(catalog, entry, override) if override else entry.model
-        return replace(entry, agent=LoopAgent(model))
+        return replace(entry, agent=LoopAgent(model), keeps_session=False)
 
     async def read(self, catalog: Catalog, origin: Origin) -> Arguments:
         arguments, known = self.arguments, GENERATE_ARGUMENTS

@@ -56,7 +56,8 @@ def result_of(reply: Reply, entry: Entry, arguments: Arguments, run: Run) -> Res
         spoken = [arguments.turn.message, assistant(reply.text)]
         shared = entry.settings.share_transcript
         result.messages = to_entries(transcript.messages if shared else spoken)
-    if transcript.compacted:
+    # A history from the store holds what the tools gave in earlier turns.
+    if transcript.compacted and (entry.settings.share_transcript or not arguments.recalled):
         result.history = to_entries(transcript.history)
     return result
 

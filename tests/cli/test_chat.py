@@ -70,3 +70,18 @@ async def test_a_remote_agent_keeps_its_session(command, configure):
         ran = await command("chat", "far", stdin=b"One\nTwo\n/clear\nThree\n")
         assert ran.out == "ok\nok\nok\n"
         assert [chat.messages for chat in zero.chats.values()] == [["One", "Two"], ["Three"]]
+
+
+async def test_a_kept_session_holds_what_the_transcript_hides(command, reach, model):
+    options = await reach(with_tools(keep_session=True, share_transcript=False), TOOLS)
+    model.script(Call("save", {"text": "Ada"}), "Noted.")
+    ran = await command("chat", "assistant", *options, stdin=b"Save it\nWhat?\n")
+    assert model.requests[-1].text.endswith("stored\nNoted.\nWhat?")
+    assert "warning" not in ran.err
+
+
+async def test_the_history_serves_once_the_session_has_expired(command, reach, model):
+    agents = {"assistant": {"keep_session": True}}
+    options = await reach({"agents": agents, "server": {"session_ttl": 0.0001}}, {})
+    ran = await command("chat", "assistant", *options, stdin=b"Hi\nAgain\n")
+    assert (ran.status, model.requests[-1].text) == (0, "Hi\nok\nAgain")

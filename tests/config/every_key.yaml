@@ -102,6 +102,8 @@ server:
   reload: true
   console: true
   max_wait: null
+  session_ttl: 24h
+  session_bytes: 256MiB
   secret: ${BRIDGE_SECRET:-}
   redis_url: null
   timezone: Europe/Oslo

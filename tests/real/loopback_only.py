@@ -43,15 +43,15 @@ async def _relay(connect, reader, writer):
         await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
 
 
-async def _inside(folder, *command):
+async def _inside(sockets, command):
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-    for path in Path(folder).iterdir():
+    for path in sockets:
         onward = partial(_relay, partial(asyncio.open_unix_connection, path))
         await asyncio.start_server(onward, "127.0.0.1", int(path.name))
     return await (await asyncio.create_subprocess_exec(*command)).wait()
 
 
 if __name__ == "__main__":
-    sys.exit(asyncio.run(_inside(*sys.argv[1:])))
+    sys.exit(asyncio.run(_inside(Path(sys.argv[1]).iterdir(), sys.argv[2:])))

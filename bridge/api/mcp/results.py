@@ -1,18 +1,33 @@
 """A turn's outcome as an MCP tool result."""
 
+import json
+
 from fastmcp.tools import ToolResult
 from mcp_types import TextContent
 
 from bridge.core.errors import BridgeError
-from bridge.core.result import Result
+from bridge.core.messages import Json
+from bridge.core.result import Result, is_handle
 
 
-def success(result: Result) -> ToolResult:
+def success(result: Result, *, desktop: bool) -> ToolResult:
     structured = None
-    if result.structured:
+    # Some chat clients show their model nothing else, where there is structured content.
+    if result.structured and not desktop:
         value = result.output
         structured = value if isinstance(value, dict) else {"result": value}
-    return ToolResult(text_content(result.text), structured, {"bridge/turn": result.fields})
+    content = text_content(result.text) + _for_the_model(result, desktop=desktop)
+    return ToolResult(content, structured, {"bridge/turn": result.fields})
+
+
+def _for_the_model(result: Result, *, desktop: bool) -> list[TextContent]:
+    """What a calling model needs of the turn's fields, since no chat client shows it `_meta`."""
+    fields: Json = {}
+    if result.continuation and (desktop or is_handle(result.continuation)):
+        fields["continuation"] = result.continuation
+    if result.warnings and desktop:
+        fields["warnings"] = result.warnings
+    return text_content(json.dumps(fields, ensure_ascii=False)) if fields else []
 
 
 def failure(error: BridgeError) -> ToolResult:

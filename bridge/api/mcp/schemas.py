@@ -8,11 +8,16 @@ from mcp_types import ToolAnnotations
 
 from bridge.catalog import Entry
 from bridge.core.messages import Json
+from bridge.service.sessions import keeps
+
+FOR_PROGRAMS = {"conversation_id", "response_schema", "transcript"}
+ATTACHMENTS = ("images", "files")
 
 NO_MEMORY = (
     "The agent remembers nothing between calls: to continue a conversation, "
     "pass all earlier messages in `history`."
 )
+MEMORY = "To follow up, pass the `continuation` from this agent's last result."
 
 _IMAGE: Json = {
     "data": {"type": "string", "description": "Base64, or a data URL."},
@@ -25,7 +30,7 @@ _ENTRY: Json = {
 
 
 def description(entry: Entry) -> str:
-    return f"{entry.description.strip()}\n\n{NO_MEMORY}"
+    return f"{entry.description.strip()}\n\n{MEMORY if keeps(entry) else NO_MEMORY}"
 
 
 def message_schema(entry: Entry, *, image_paths: bool) -> Json:
@@ -55,6 +60,19 @@ def message_schema(entry: Entry, *, image_paths: bool) -> Json:
             "description": "The continuation from the last result, to go on in the same chat.",
         }
     return {"type": "object", "properties": properties, "required": ["message"]}
+
+
+def for_desktop(schema: Json, entry: Entry) -> Json:
+    """Only what a chat model can use. It cannot write a file's bytes, and it never sees `_meta`."""
+    unlisted = {*FOR_PROGRAMS, "history"} if keeps(entry) else FOR_PROGRAMS
+    properties = {key: each for key, each in schema["properties"].items() if key not in unlisted}
+    properties["message"] = {"type": "string"}
+    for name in ATTACHMENTS:
+        attached = properties.pop(name, None)
+        if attached and "path" in attached["items"]["properties"]:
+            path = {"type": "string", "description": "Absolute."}
+            properties[name] = _objects(f"Local {name} that go with the message.", {"path": path})
+    return {**schema, "properties": properties}
 
 
 def annotations(entry: Entry) -> ToolAnnotations:

@@ -1,5 +1,6 @@
 """One FastMCP server for every endpoint, caller and catalog."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from fastmcp.utilities.versions import VersionSpec
 
 from bridge.api.mcp import schemas, tools
 from bridge.api.mcp.approval import REQUEST_STATE
+from bridge.api.mcp.instructions import instructions
+from bridge.api.mcp.opening import Opening
 from bridge.api.mcp.origin import endpoint_of_call, endpoint_of_request
 from bridge.api.mcp.results import failure
 from bridge.api.mcp.tasks import Tasks
@@ -20,6 +23,7 @@ from bridge.core.messages import Json
 from bridge.core.run import Caller
 from bridge.core.text import clip
 from bridge.service import Service
+from bridge.service.sessions import keeps
 
 OWN_NAME = "send_message"  # on an agent's own endpoint
 
@@ -53,6 +57,9 @@ class Menu:
             listed.append(tool)
         return listed + self._own_tools(caller, agent)
 
+    def as_listed(self, caller: Caller) -> list[object]:
+        return [tool.to_mcp_tool() for tool in self.tools(caller, None)]
+
     def tool(self, name: str, caller: Caller, agent: str | None) -> Tool | None:
         if agent:
             wanted = agent if name in (OWN_NAME, agent) else None
@@ -66,11 +73,18 @@ class Menu:
             return self._resume if gated else None
         return next((tool for tool in self._own_tools(caller, agent) if tool.name == name), None)
 
+    def instructions(self, caller: Caller, agent: str | None) -> str:
+        entries = self._entries(caller, agent)
+        agents = {OWN_NAME if agent else self._tool_name(each.name): each for each in entries}
+        return instructions(agents, may_be_pending=bool(self._get_reply))
+
     def prompts(self, caller: Caller, agent: str | None) -> list[Prompt]:
         return [
             HistoryPrompt(
                 name=f"{entry.name}_history",
-                description="Always empty: the bridge keeps no conversation.",
+                description="Always empty: use `continuation`."
+                if keeps(entry)
+                else "Always empty: the bridge keeps no conversation.",
             )
             for entry in self._entries(caller, agent)
         ]
@@ -109,6 +123,23 @@ class BridgeServer(FastMCP[None]):
         self.add_extension(Tasks(service))
         self._service = service
         self._last_menu = Menu(service)
+        self._opening = Opening(
+            lambda: self._menu.instructions(*endpoint_of_request(service)), stdio=service.stdio
+        )
+        self.add_middleware(self._opening)
+
+    async def announce_changes(self) -> None:
+        """Tell the one client on stdio of each reload that changes its tools. Never returns."""
+        swapped, caller = asyncio.Event(), self._service.stdio_caller
+        self._service.on_swap = swapped.set
+        while True:
+            before = self._menu
+            await swapped.wait()
+            swapped.clear()
+            if before.as_listed(caller) != self._menu.as_listed(caller):
+                await self.notify_tools_changed()  # reaches only those who have subscribed
+                if self._opening.session:
+                    await self._opening.session.send_tool_list_changed()
 
     @property
     def _menu(self) -> Menu:
@@ -123,10 +154,14 @@ class BridgeServer(FastMCP[None]):
         return self._menu.tool(name, *endpoint_of_request(self._service))
 
     async def list_prompts(self, *, run_middleware: bool = True) -> Sequence[Prompt]:
+        # A chat client would offer each one to its user, as a command that does nothing.
+        return [] if self._service.settings.desktop else self._prompts()
+
+    def _prompts(self) -> Sequence[Prompt]:
         return self._menu.prompts(*endpoint_of_request(self._service))
 
     async def get_prompt(self, name: str, version: VersionSpec | None = None) -> Prompt | None:
-        return next((prompt for prompt in await self.list_prompts() if prompt.name == name), None)
+        return next((prompt for prompt in self._prompts() if prompt.name == name), None)
 
     async def call_tool(
         self,

@@ -97,7 +97,10 @@ class Tasks(ServerExtension):
             return {**task("input_required"), "inputRequests": wire}
         # "failed" is for protocol errors. A turn's error is a tool result, as without a task.
         outcome = record.outcome
-        result = failure(outcome) if isinstance(outcome, BridgeError) else success(outcome)
+        if isinstance(outcome, BridgeError):
+            result = failure(outcome)
+        else:
+            result = success(outcome, desktop=self._service.settings.desktop)
         wrapped = CallToolResult(
             content=result.content,
             structured_content=result.structured_content,

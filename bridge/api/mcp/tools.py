@@ -73,7 +73,8 @@ def generate(service: Service, agents: list[str]) -> Tool:
             raise BridgeError("not_found", f"this endpoint serves only {origin.agent}. Use /mcp")
         async with Notifier(get_context()) as notifier:
             asked = Generate(agent, rest)
-            return success(await service.submit(asked, replace(origin, listener=notifier)))
+            result = await service.submit(asked, replace(origin, listener=notifier))
+        return success(result, desktop=service.settings.desktop)
 
     only = len(agents) == 1
     return BridgeTool(
@@ -97,11 +98,12 @@ def generate(service: Service, agents: list[str]) -> Tool:
 
 def send_message(service: Service, entry: Entry, name: str) -> Tool:
     image_paths = service.stdio and bool(service.settings.server.image_roots)
+    schema = schemas.message_schema(entry, image_paths=image_paths)
     return BridgeTool(
         name=name,
         title=entry.title,
         description=schemas.description(entry),
-        parameters=schemas.message_schema(entry, image_paths=image_paths),
+        parameters=schemas.for_desktop(schema, entry) if service.settings.desktop else schema,
         handle=partial(_turn, service, partial(_send, service, entry.name), opens=True),
     )
 
@@ -171,7 +173,8 @@ async def _turn(
     # On the earlier revisions a question needs a lasting connection, which only stdio has.
     asks = service.stdio and not modern and approval.can_ask(session)
     shows_form = modern and approval.can_ask(session)
-    scope = http_scope()
+    takes_tasks = modern and context.client_extension_settings(TASKS_EXTENSION_ID) is not None
+    desktop, scope = service.settings.desktop, http_scope()
     delivery: Delivery | None = scope[DELIVERY] if scope else None
     if delivery and sent.get("transcript"):
         delivery.expect([sent.get("message"), sent.get("images")])
@@ -181,13 +184,14 @@ async def _turn(
             listener=notifier,
             can_pause=True,
             can_wait=True,
-            as_task=modern and context.client_extension_settings(TASKS_EXTENSION_ID) is not None,
+            # A chat client makes every task a background job, however quick it is.
+            as_task=takes_tasks and not desktop,
             ask=partial(approval.ask, session) if asks else None,
             page=None if shows_form else service.page,
             local=service.stdio,
         )
         result = await work(arguments, origin)
-    if result.stop_reason == "pending" and result.handle and origin.as_task:
+    if result.stop_reason == "pending" and result.handle and takes_tasks:
         return task_created(result.handle, await service.pending.look(result.handle, origin))
     if result.calls and (token := result.resume_token) and shows_form:
         if opens and not service.stdio and len(token) > MAX_WHOLE_TOKEN_CHARS:
@@ -195,7 +199,7 @@ async def _turn(
         requests = approval.input_requests(result.calls, token)
         question = InputRequiredResult(input_requests={**requests}, request_state=token)
         return InputRequiredToolResult(question)
-    return success(delivery.fitted(result) if delivery else result)
+    return success(delivery.fitted(result) if delivery else result, desktop=desktop)
 
 
 def _answer(context: Context) -> Json | None:

@@ -44,6 +44,20 @@ class MemoryStore:
         self._chars.add(owner, len(value))
         return dropped
 
+    def renew(self, key: str, seconds: float) -> str | None:
+        """As `get`, and the item counts as new."""
+        if (item := self._items.get(key)) is None:
+            return None
+        item.timer.cancel()
+        timer = asyncio.get_running_loop().call_later(seconds, self._drop, key)
+        self._items[key] = item._replace(timer=timer)
+        self._keys[item.owner].move_to_end(key)
+        return item.value
+
+    def resize(self, max_chars: float) -> None:
+        """It holds from the next `put`."""
+        self._chars.limit = max_chars
+
     def _drop(self, key: str) -> None:
         if key in self._items:
             value, owner, timer = self._items.pop(key)
@@ -67,7 +81,7 @@ class _Room:
     """How much of one limit each owner has taken. A step costs the logarithm of their number."""
 
     def __init__(self, limit: float) -> None:
-        self._limit = limit
+        self.limit = limit
         self._taken = 0
         self._holdings: dict[str, _Holding] = {}
         self._heap: list[_Holding] = []  # outdated ones too, until they surface or are too many
@@ -86,7 +100,7 @@ class _Room:
 
     def who_gives_way(self, owner: str, needed: int) -> str | None:
         """None if there is room, or nothing left to give. What `owner` needs counts as theirs."""
-        if self._taken + needed <= self._limit or not self._holdings:
+        if self._taken + needed <= self.limit or not self._holdings:
             return None
         while self._holdings.get(self._heap[0].owner) is not self._heap[0]:
             heapq.heappop(self._heap)

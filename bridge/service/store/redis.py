@@ -39,6 +39,9 @@ def needs_shared_store(settings: Settings) -> str | None:
         return "server.max_wait is set, and only the process that issued a handle knows it"
     if gated := next((name for name, agent in settings.agents.items() if agent.asks), None):
         return f"agents.{gated}.approve is set, and only the process that paused a turn resumes it"
+    for name, agent in settings.agents.items():
+        if agent.keep_session and not agent.remote_session:
+            return f"agents.{name}.keep_session is set, and only one process has each conversation"
     return None
 
 

@@ -13,6 +13,7 @@ export function carriedOver(turns) {
       history.push(...turn.result.messages);
       continuation = turn.result.continuation;
     } else if (turn.state !== "failed" || turn.parts.some((part) => part.type === "tool")) {
+      if (isHandle(continuation)) continuation = undefined; // it knows nothing of this turn
       // A message that failed at once is left out, since it could make every later turn fail too.
       history.push(
         { role: "user", content: turn.message, images: imagesOf(turn) },
@@ -22,5 +23,8 @@ export function carriedOver(turns) {
   }
   return { history, continuation };
 }
+
+/** Whether the bridge itself keeps the conversation. The token of a remote session is long. */
+export const isHandle = (continuation) => Boolean(continuation) && continuation.length <= 40;
 
 export const imagesOf = (turn) => turn.images.map((image) => ({ data: image.url }));

@@ -1,7 +1,7 @@
 // Takes turns: sends, retries, resumes and stops them, and saves them as they go.
 
 import { events, Refusal } from "./api.js";
-import { carriedOver, imagesOf } from "./history.js";
+import { carriedOver, imagesOf, isHandle } from "./history.js";
 import { apply, end, newTurn } from "./turn.js";
 
 const SAVE_MS = 500;
@@ -93,9 +93,12 @@ export class Runner {
 /** A continuation expires, and may not outlive a restart. Then the history stands in for it. */
 async function* evenIfExpired(path, body, signal) {
   const stale = (error) =>
-    body.continuation && error.code === "invalid_request" && error.message.includes("continuation");
+    body.continuation &&
+    ["invalid_request", "not_found"].includes(error.code) &&
+    error.message.includes("continuation");
+  const first = isHandle(body.continuation) ? { ...body, history: undefined } : body;
   try {
-    for await (const event of events(path, body, signal)) {
+    for await (const event of events(path, first, signal)) {
       if (event.event === "turn_failed" && stale(event.error)) throw event.error;
       yield event;
     }

@@ -1,0 +1,175 @@
+"""Follow-ups. A continuation names a conversation as it stood after one turn, and never changes.
+
+Each turn is stored once, sealed, as a link to the turn before it.
+"""
+
+import asyncio
+import hashlib
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from bridge.catalog import Catalog, Entry
+from bridge.core.errors import BridgeError
+from bridge.core.messages import Media, Message, Opaque, Part, ToolResult
+from bridge.core.run import Caller, Run
+from bridge.core.seal import MAX_INLINE_BYTES, Sealer, seal_for
+from bridge.core.turn import Transcript
+from bridge.inputs import Arguments, Recalled
+from bridge.inputs.history import MAX_ENTRIES
+from bridge.inputs.media import MAX_IMAGES
+from bridge.service.context import pinned
+from bridge.service.paused import pack_messages, unpack_messages
+from bridge.service.requests import Origin
+from bridge.service.store import RedisDown, RedisStore
+from bridge.service.store.chains import Room, open_chains
+
+KIND = "session"
+HANDLE_BYTES = 12  # too many to guess, and few enough for a model to copy
+SEAL_SECONDS = 1e10  # each use prolongs a link, so the store alone can tell when it has expired
+
+BEGINNING = Recalled("", 0)
+
+IGNORED = "continuation was ignored: this agent keeps no session. Pass `history`"
+LEFT_OUT = "[An earlier image was left out.]"
+
+
+def keeps(entry: Entry) -> bool:
+    """Whether the bridge holds this agent's conversations."""
+    return entry.keeps_session and not entry.settings.remote_session
+
+
+class Sessions:
+    def __init__(self, redis: RedisStore | None, catalog: Callable[[], Catalog]) -> None:
+        self._chains = open_chains(redis)
+        self._catalog = catalog
+
+    async def recall(self, arguments: Arguments, entry: Entry, origin: Origin) -> Arguments:
+        """With the conversation that their continuation names, as their history."""
+        turn = arguments.turn
+        if entry.keeps_session and entry.settings.remote_session:
+            return arguments
+
+        def going_on(history: Sequence[Message], *warnings: str) -> Arguments:
+            own = replace(turn, history=history, continuation=None)
+            return replace(arguments, turn=own, warnings=[*arguments.warnings, *warnings])
+
+        if not entry.keeps_session:
+            return going_on(turn.history, IGNORED)
+        key = _key((turn.continuation or "").strip().lower(), entry, origin)
+        try:
+            history, size = await self._read(key, origin)
+        except RedisDown:
+            if not turn.history:
+                raise
+            history, size = [], 0
+        if not history:
+            if not turn.history:
+                raise _unknown(entry)
+            return going_on(turn.history, "continuation was not found, so `history` was used")
+        warnings = ["`history` was ignored, since continuation holds it"] if turn.history else []
+        if surplus := _surplus_images([*history, turn.message]):
+            history = _without_images(history, surplus)
+            warnings.append(f"only the latest {MAX_IMAGES} images of this conversation were shown")
+        return replace(going_on(history, *warnings), recalled=Recalled(key, size))
+
+    async def keep(
+        self, transcript: Transcript, arguments: Arguments, entry: Entry, origin: Origin, run: Run
+    ) -> str | None:
+        """The turn's continuation. Its tools have run, so a failure here is only a warning."""
+        earlier, whole = arguments.recalled, [*transcript.history, *transcript.messages]
+        try:
+            if len(whole) > MAX_ENTRIES:
+                raise BridgeError("too_large", f"it has more than {MAX_ENTRIES:,} entries")
+            # What came before may have been summarised, or have left the store during the turn.
+            handle = None
+            if earlier and not transcript.compacted:
+                handle = await self._add(earlier, transcript.messages, entry, origin)
+            return handle or await self._add(BEGINNING, whole, entry, origin)
+        except BridgeError as error:
+            run.warn(
+                "this turn has no continuation, so send `history` to follow up. "
+                f"The conversation was not kept: {error.message}"
+            )
+            return None
+
+    @property
+    def _room(self) -> Room:
+        server = self._catalog().settings.server
+        return Room(server.session_ttl, server.session_bytes)
+
+    async def _add(
+        self, earlier: Recalled, messages: Sequence[Message], entry: Entry, origin: Origin
+    ) -> str | None:
+        catalog, caller = self._catalog(), origin.caller
+        packed = pack_messages([_lasting(each) for each in messages])
+        sealed = await seal_for(catalog.sealer, packed, KIND, caller, SEAL_SECONDS)
+        # A follow-up opens all of it, and must not take more memory than a request may.
+        for setting in ("session_bytes", "max_request_bytes"):
+            if earlier.size + len(sealed) > getattr(catalog.settings.server, setting):
+                raise BridgeError("too_large", f"it is larger than server.{setting}")
+        handle = secrets.token_hex(HANDLE_BYTES)
+        key = _key(handle, entry, origin)
+        whole = await self._chains.add(key, earlier.key, sealed, caller.id, self._room)
+        return handle if whole else None
+
+    async def _read(self, key: str, origin: Origin) -> tuple[list[Message], int]:
+        links = await self._chains.read(key, self._room, origin.weigh or (lambda size: None))
+        size, opening = sum(map(len, links)), (links, self._catalog().sealer, origin.caller)
+        if size <= MAX_INLINE_BYTES:
+            return _open(*opening), size
+        return await asyncio.to_thread(_open, *opening), size
+
+
+def _key(handle: str, entry: Entry, origin: Origin) -> str:
+    """Anything else that the handle is bound to leads to another key, and no key gives it away."""
+    binding = (origin.caller.id, entry.name, pinned(origin, entry.bound))
+    return hashlib.sha256(repr((*binding, handle)).encode()).hexdigest()
+
+
+def _open(links: Sequence[str], sealer: Sealer, caller: Caller) -> list[Message]:
+    try:
+        turns = [sealer.open(link, kind=KIND, bound_to=[caller.id]) for link in links]
+    except BridgeError:  # sealed with a secret that has been withdrawn
+        return []
+    return [message for turn in turns for message in unpack_messages(turn)]
+
+
+def _lasting(message: Message) -> Message:
+    """Reasoning data is good only within its turn."""
+    return Message(message.role, tuple(each for each in message.parts if type(each) is not Opaque))
+
+
+def _surplus_images(messages: Sequence[Message]) -> int:
+    sent = sum(len(each.images) for each in messages)
+    made = sum(len(result.images) for each in messages for result in each.results)
+    return max(sent + made - MAX_IMAGES, 0)
+
+
+def _without_images(messages: Sequence[Message], count: int) -> list[Message]:
+    """Without the first `count`, since providers refuse a request that has too many."""
+
+    def goes(part: Part) -> bool:
+        nonlocal count
+        going = count > 0 and isinstance(part, Media) and part.is_image
+        count -= going
+        return going
+
+    def lighter(part: Part) -> Part:
+        if not isinstance(part, ToolResult):
+            return LEFT_OUT if goes(part) else part
+        media = tuple(each for each in part.media if not goes(each))
+        notes = [LEFT_OUT] * (len(part.media) - len(media))
+        return part._replace(text="\n".join([part.text, *notes]), media=media)
+
+    return [Message(role, tuple(map(lighter, parts))) for role, parts in messages]
+
+
+def _unknown(entry: Entry) -> BridgeError:
+    bound = "".join(f", {name}" for name in sorted(entry.bound))
+    return BridgeError(
+        "not_found",
+        f"{entry.name} has no conversation with this continuation, so nothing was run. Send it "
+        f"exactly as it was given, with the same credentials{bound} and agent. If it has expired, "
+        'send the earlier messages in `history`, as [{"role": "user", "content": "…"}, …]',
+    )

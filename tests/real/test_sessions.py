@@ -1,0 +1,54 @@
+"""Follow-ups on Redis: all that holds in memory, and what replicas add."""
+
+import pytest
+
+from tests.real.redis_server import redis_server
+from tests.service.test_sessions import *  # noqa: F403
+from tests.service.test_sessions import after
+from tests.support.long_turns import SECRET
+
+
+class InRedis:
+    def __init__(self, redis):
+        self.redis = redis
+        self.settings = {"redis_url": redis.url, "secret": SECRET}
+
+    async def links(self):
+        client = self.redis.client
+        return [await client.hgetall(key) async for key in client.scan_iter(_type="hash")]
+
+    async def size(self, bridge):
+        return sum(len(link[b"before"] + link[b"value"]) + 1 for link in await self.links())
+
+
+@pytest.fixture
+async def store(running, tmp_path):
+    return InRedis(await redis_server(running, tmp_path))
+
+
+async def test_replicas_take_turns_and_redis_reads_nothing(keeping, model, store):
+    one, other = await keeping(), await keeping()
+    first = await one.send("A private question")
+    await one.send("C", **after(await other.send("B", **after(first))))
+    assert model.requests[-1].text == "A private question\nok\nB\nok\nC"
+    keys = await store.redis.client.keys()
+    for hidden in ("private", first.turn["continuation"]):
+        assert hidden not in repr([keys, await store.links()])
+    assert min([await store.redis.client.ttl(key) for key in keys]) > 0
+
+
+async def test_the_limit_is_for_all_replicas_together(keeping, store):
+    replicas = [await keeping(server={"session_bytes": 10_000}) for _ in range(2)]
+    for bridge in replicas * 8:
+        await bridge.send("x" * 1000)
+    assert 8000 < await store.size(None) <= 10_000
+
+
+async def test_without_redis_a_turn_still_answers_and_says_what_is_lost(keeping, store):
+    bridge = await keeping()
+    first = await bridge.send("A")
+    await store.redis.stop()
+    assert (await bridge.send("B", **after(first))).error["code"] == "overloaded"
+    answer = await bridge.send("B", history=[{"role": "user", "content": "A"}], **after(first))
+    assert (answer.text, answer.turn.get("continuation")) == ("ok", None)
+    assert "redis_url" in answer.turn["warnings"][-1]
