@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bridge.core.errors import BridgeError
@@ -43,7 +44,7 @@ class Job:
             listener=self,
             on_accepted=self.accepted.set,
             on_begun=self.begun.set,
-            on_page=self._page_opened,
+            on_page=partial(self._page_opened, origin),
         )
         self.task = asyncio.create_task(converse(request, origin))
 
@@ -60,7 +61,8 @@ class Job:
         ends: list[asyncio.Future[Any]] = [self.task, self._next_page]
         await asyncio.wait(ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
 
-    def _page_opened(self) -> None:
+    def _page_opened(self, origin: Origin) -> None:
+        origin.on_page()
         self._on_page = True
         self._doing = "waiting for the user to approve a tool call on the page in their browser"
         self._next_page.set_result(None)

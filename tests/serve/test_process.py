@@ -11,8 +11,9 @@ import psutil
 import pytest
 
 from bridge.catalog.source import Source
+from bridge.config import load
 from bridge.serve.reload import Reloader
-from bridge.serve.sockets import check_servable
+from bridge.serve.sockets import StartError, check_servable
 from tests.support.bridge import ERAS, in_subprocess, write_config
 from tests.support.models import Hang
 from tests.support.waiting import until
@@ -91,6 +92,12 @@ async def test_it_refuses_to_start_unsafely_and_says_how_to_proceed(model, tmp_p
         assert "Choose another" in await refusal("--port", str(taken.getsockname()[1]))
     assert "auth: none" in await refusal("--host", "0.0.0.0")
     assert "redis_url" in await refusal("--workers", "2")
+
+
+def test_workers_need_redis_to_share_conversations():
+    settings = load({"agents": {"assistant": {"keep_session": True}}}, environ={})
+    with pytest.raises(StartError, match=r"keep_session.*redis_url"):
+        check_servable(settings, host="127.0.0.1", workers=2)
 
 
 async def test_a_reload_swaps_whole_and_a_bad_file_changes_nothing(spawn, model, tmp_path):

@@ -1,5 +1,6 @@
 """The bridge's MCP tools: each hands its arguments to the service, and translates the outcome."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -178,6 +179,7 @@ async def _turn(
     delivery: Delivery | None = scope[DELIVERY] if scope else None
     if delivery and sent.get("transcript"):
         delivery.expect([sent.get("message"), sent.get("images")])
+    on_page = asyncio.Event()  # a task would hide the text that says where to look
     async with Notifier(context) as notifier:
         origin = replace(
             origin,
@@ -188,10 +190,11 @@ async def _turn(
             as_task=takes_tasks and not desktop,
             ask=partial(approval.ask, session) if asks else None,
             page=None if shows_form else service.page,
+            on_page=on_page.set,
             local=service.stdio,
         )
         result = await work(arguments, origin)
-    if result.stop_reason == "pending" and result.handle and takes_tasks:
+    if result.stop_reason == "pending" and result.handle and takes_tasks and not on_page.is_set():
         return task_created(result.handle, await service.pending.look(result.handle, origin))
     if result.calls and (token := result.resume_token) and shows_form:
         if opens and not service.stdio and len(token) > MAX_WHOLE_TOKEN_CHARS:
