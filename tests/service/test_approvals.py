@@ -129,7 +129,7 @@ def test_every_kind_of_part_survives_the_token():
         assistant(Opaque("lab/m", {"a": [None]}), "", ToolCall("c", "t", {"x": 1.5}, "broken")),
         Message("tool", (ToolResult("c", "text", True, (picture,)), ToolResult("d", ""))),
     ]
-    assert repr(paused._Known().unpack(paused._pack(messages))) == repr(messages)
+    assert repr(paused._Known().unpack(paused.pack_messages(messages))) == repr(messages)
 
 
 @pytest.mark.parametrize(
