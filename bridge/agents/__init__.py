@@ -24,7 +24,10 @@ Condition = Literal["ok", "degraded", "error"]
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One agent, ready to take turns, and what it depends on."""
+    """One agent, ready to take turns, and what it depends on.
+
+    The catalog adds the dependencies, code and pauses of the agents among its `references`.
+    """
 
     name: str
     settings: AgentSettings

@@ -49,9 +49,6 @@ class HandingOff:
             end = await delegate(
                 receiver.delegate, given, run, handoff.call_id, answers_after=own.steps
             )
-        except TimeoutError:
-            late = f"{handoff.to} ran out of time after a hand-off. Raise limits.timeout"
-            raise BridgeError("timeout", late) from None
         except BridgeError as error:
             # Without `retry_after`, which would say that nothing has run.
             failed = f"{handoff.to} failed after a hand-off: {error.message}"

@@ -243,7 +243,7 @@ components:
         name: {type: string}
         title: {type: string}
         description: {type: string}
-        type: {enum: [standard, agent_zero, hermes]}
+        type: {type: string, description: As in agents.yaml}
         suggestions: *texts
         tiers: *texts
         poses: *texts

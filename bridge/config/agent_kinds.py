@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from functools import cache
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, ValidationInfo, create_model
+from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, create_model
 from pydantic.fields import FieldInfo
 
 from bridge.config.agents import AgentSettings
@@ -38,13 +38,14 @@ def _idle(key: str, value: Any) -> bool:
 @cache
 def any_agent() -> type[AgentSettings]:
     """Every kind's keys as one section, for editors, the reference and advice on a wrong key."""
-    fields: dict[str, Any] = {}
+    kinds = Annotated[Literal[*AGENTS], BeforeValidator(lowered)]  # type: ignore[valid-type]
+    described = AgentSettings.model_fields["type"].description
+    fields: dict[str, Any] = {"type": (kinds, Field("standard", description=described))}
     for key, by_kind in _own_keys().items():
         first = next(iter(by_kind.values()))
         default = None if first.is_required() else first.default
         annotation = first.rebuild_annotation()
-        described = Field(default, description=_described(by_kind), repr=first.repr)
-        fields[key] = annotation, described
+        fields[key] = annotation, Field(default, description=_described(by_kind), repr=first.repr)
     return create_model("AgentSettings", __base__=AgentSettings, __doc__=SUMMARY, **fields)
 
 

@@ -1,7 +1,7 @@
 """Settings for one agent."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
@@ -20,12 +20,6 @@ from bridge.config.values import (
     switch,
 )
 from bridge.core.turn import Tier
-from bridge.kinds import AGENTS
-
-if TYPE_CHECKING:
-    AgentType = str
-else:
-    AgentType = Annotated[Literal[*AGENTS], BeforeValidator(lowered)]
 
 
 class Named(NamedTuple):
@@ -131,7 +125,7 @@ def _not_a_switch(value: Any) -> Any:
 class AgentSettings(Section):
     """The keys that every kind of agent takes. Each kind's `Settings` adds its own."""
 
-    type: AgentType = Field(
+    type: Annotated[str, BeforeValidator(lowered)] = Field(
         default="standard",
         description="The kind of agent. `standard` is a model with tools, run here.",
     )

@@ -109,7 +109,7 @@ def _check_plain_cycles(graph: dict[str, dict[str, str | int]], reading: Reading
         except CycleError as error:
             cycle = error.args[1][::-1]
         link = graph[cycle[0]][cycle[1]]
-        what = "sub-agents" if link == "subagents" else link
+        what = "sub-agents" if link == "subagents" else "these agents"
         fix = f"{what} form a cycle: {' -> '.join(cycle)}. Remove one of these links"
         reading.reject(("agents", cycle[0], link), fix)
         del graph[cycle[0]]

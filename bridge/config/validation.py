@@ -13,6 +13,7 @@ from bridge.config.problems import KeyPath, closest, suggest
 from bridge.config.reading import Reading
 from bridge.config.settings import Settings, every_key
 from bridge.config.values import Section, lowered
+from bridge.kinds import AGENTS, agent_kind
 
 ANY_NAME = "NAME"
 
@@ -88,9 +89,7 @@ def validate(reading: Reading) -> Settings:
         if data is reading.data:
             data = deepcopy(data)
             for error in errors:
-                reading.reject(
-                    _key(error), _misplaced(error, reading) or _explain(error, reading.has_room)
-                )
+                reading.reject(_key(error), _misplaced(error, reading) or _explain(error, reading))
         places = [_place_of(data, _key(error)) for error in errors]
         for section, name in places:
             section.pop(name, None)
@@ -115,7 +114,7 @@ def _misplaced(error: ErrorDetails, reading: Reading) -> str | None:
     key = error["loc"]
     if len(key) != 3 or key[0] != "agents" or key[2] not in any_agent().model_fields:
         return None
-    kind = lowered(reading.written("agents", str(key[1]), "type") or "standard")
+    kind = _kind(str(key[1]), reading)
     if error["type"] == "extra_forbidden":
         fix = "Remove it" if kind != "standard" else "Remove it, or set the agent's type"
         return f"does not apply to an agent of type {kind}. {fix}"
@@ -124,13 +123,21 @@ def _misplaced(error: ErrorDetails, reading: Reading) -> str | None:
     )
 
 
-def _explain(error: ErrorDetails, search: bool) -> str:
+def _kind(agent: str, reading: Reading) -> str:
+    return str(lowered(reading.written("agents", agent, "type") or "standard"))
+
+
+def _explain(error: ErrorDetails, reading: Reading) -> str:
     if error["type"] == "extra_forbidden":
-        return f"is not a known key. {_likely_key(error['loc']) if search else ''}"
+        return (
+            f"is not a known key. {_likely_key(error['loc'], reading) if reading.has_room else ''}"
+        )
     if error["type"] == "value_error":
         return str(error["ctx"]["error"])
     if error["type"] == "string_type" and error["input"] is None:
         return 'has no value. Give it one, write "", or remove it'
+    if error["type"] == "string_type" and isinstance(error["input"], list):
+        return "must be text, not a list. If the [ ] are part of it, put quotes around it"
     if error["type"] == "literal_error":
         expected = error["ctx"]["expected"].replace("'", "")
         word = error["input"] if isinstance(error["input"], str) else ""
@@ -139,12 +146,14 @@ def _explain(error: ErrorDetails, search: bool) -> str:
     return _MESSAGES.get(error["type"]) or error["msg"].replace("Input should", "must")
 
 
-def _likely_key(key: KeyPath) -> str:
+def _likely_key(key: KeyPath, reading: Reading) -> str:
     *path, name = (part for part in key if isinstance(part, str))
     place: tuple[str, ...] = ()
     for part in path:
         place = (*place, ANY_NAME if (*place, ANY_NAME) in sections() else part)
     keys = sections()[place].model_fields
+    if place == ("agents", ANY_NAME) and (kind := _kind(path[1], reading)) in AGENTS:
+        keys = agent_kind(kind).Settings.model_fields
     if name != name.lstrip().lstrip("\u200b\ufeff"):
         return "It starts with a special space, as pasted from a page. Indent it anew"
     if fix := _FOREIGN.get(".".join((*place, name))):

@@ -118,6 +118,10 @@ class Delegate(NamedTuple):
     limits: Limits
 
 
+class NotAsked(BridgeError):
+    """The turn has reached a limit, so a further agent was not started."""
+
+
 async def delegate(
     to: Delegate,
     turn: Turn,
@@ -127,19 +131,27 @@ async def delegate(
     can_pause: bool = True,
     answers_after: int | None = None,
 ) -> Reply | Pause:
-    """A turn of another agent, within `run`. Raises `BridgeError`, or `TimeoutError`.
+    """A turn of another agent, within the limits of `run`. Raises `BridgeError`.
 
-    With `answers_after`, its answer will be that of `run`, which has taken so many steps.
+    Without `can_pause`, its gated tools are refused. With `answers_after`, its answer will be that
+    of `run`, which has taken so many steps.
     """
     child = run.child(to.name, to.limits, call_id, can_pause=can_pause)
     if turn.resume:
         if turn.resume.pause.agent != to.name:
             raise BridgeError("invalid_request", "agents.yaml has changed since the turn paused")
         child.usage = turn.resume.pause.usage  # `run` has counted it already
+    elif not run.count_subagent_call():
+        spent = "this turn has made all the calls to sub-agents that max_subagent_calls allows"
+        raise NotAsked("too_large", spent)
     if run.streams and answers_after is not None:
         speak_for(run, child, answers_after)
     try:
         async with asyncio.timeout(child.seconds_left):
             return await to.agent.respond(turn, child)
+    except TimeoutError:
+        raise BridgeError(
+            "timeout", "it ran out of time. Ask for less, or raise limits.timeout"
+        ) from None
     finally:
         await child.dispose()

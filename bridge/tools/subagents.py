@@ -10,7 +10,7 @@ from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, ToolCall, user
 from bridge.core.run import Run
 from bridge.core.tool import Tool, ToolOutput
-from bridge.core.turn import Delegate, Pause, Reply, Resume, Turn, delegate
+from bridge.core.turn import Delegate, NotAsked, Pause, Reply, Resume, Turn, delegate
 
 Agents = Callable[[str], Delegate]
 
@@ -54,26 +54,16 @@ async def _check(arguments: Json, run: Run) -> Sequence[str]:
 async def _ask(
     name: str, agents: Agents, call: ToolCall, run: Run, resume: Resume | None = None
 ) -> ToolOutput | Pause:
-    if not resume and (spent := _spent(run)):
-        return ToolOutput(f"Not run: {spent}. Answer with what you have.", is_error=True)
+    if run.over_budget and not resume:
+        return ToolOutput("Not run: the budget is spent. Answer with what you have.", is_error=True)
     turn = Turn(user(call.input["message"]), resume=resume)
     try:
         reply = await delegate(agents(name), turn, run, call.id, can_pause=run.subagent_approvals)
-    except TimeoutError:
-        failure = "it ran out of time"
+    except NotAsked as spent:
+        return ToolOutput(f"Not run: {spent.message}. Answer with what you have.", is_error=True)
     except BridgeError as error:
-        failure = str(error)
-    else:
-        return reply if isinstance(reply, Pause) else _output(name, reply)
-    return ToolOutput(f"{name} gave no answer, but may have acted: {failure}", is_error=True)
-
-
-def _spent(run: Run) -> str | None:
-    if run.over_budget:
-        return "the budget is spent"
-    if not run.count_subagent_call():
-        return "this turn has made all the calls to sub-agents that max_subagent_calls allows"
-    return None
+        return ToolOutput(f"{name} gave no answer, but may have acted: {error}", is_error=True)
+    return reply if isinstance(reply, Pause) else _output(name, reply)
 
 
 def _output(name: str, reply: Reply) -> ToolOutput:

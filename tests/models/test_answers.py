@@ -102,7 +102,7 @@ async def test_broken_arguments_are_never_sent_back(
 async def test_images_from_the_user_and_from_tools_arrive(lab, model):
     big, small = Media("QUJD" * 500_000, "image/jpeg"), picture()
     called = assistant(ToolCall("c1", "weather", {}))
-    await lab.ask(user("Look.", big), called, results(called, images=(small,)), tools=WEATHER)
+    await lab.ask(user("Look.", big), called, results(called, media=(small,)), tools=WEATHER)
     assert model.requests[0].images == [big.data, small.data]
 
 
@@ -111,7 +111,7 @@ async def test_many_images_are_shrunk_and_the_oldest_left_out(open_lab, model):
     model.script(Calls(Call("weather"), thinking="hm"))
     question = user(picture(5, 5), picture(2400, 12, "jpeg"))
     called = (await lab.ask(question, tools=WEATHER)).message
-    await lab.ask(question, called, results(called, images=(small,) * 99), tools=WEATHER)
+    await lab.ask(question, called, results(called, media=(small,) * 99), tools=WEATHER)
     shrunk, *others = model.requests[1].images
     assert PIL.Image.open(io.BytesIO(base64.b64decode(shrunk))).size == (2000, 10)
     assert others == [small.data] * 99

@@ -208,11 +208,8 @@ class Steps:
         run.emit(ToolStarted(call, label))
         try:
             end = await delegate(self._workflow.team[name], turn, run, call.id, answers_after=after)
-        except TimeoutError:
-            outcome, text = "timeout", "it ran out of time. Ask for less, or raise limits.timeout"
-            raise BridgeError("timeout", self._failure(name, text)) from None
         except BridgeError as error:
-            outcome, text = "error", error.message
+            outcome, text = "timeout" if error.code == "timeout" else "error", error.message
             # Without `retry_after`, which would say that nothing has run.
             raise BridgeError(error.code, self._failure(name, text)) from None
         else:
