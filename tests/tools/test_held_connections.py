@@ -80,7 +80,13 @@ async def test_where_it_is_lost_the_model_is_told(start, model, monkeypatch, cau
         psutil.Process(pid).kill()
     await until(lambda: not psutil.pid_exists(pid))
     model.script(COUNT, "done")
-    done = await resume(bridge, paused)
+
+    async def resumed():  # while the server restarts, the token is refused and stays good
+        answer = await resume(bridge, paused)
+        return not answer.is_error and answer
+
+    done = await until(resumed)
+    assert done.text == "done"
     assert results(model.requests[-1])[-1] == "count 1"
     assert model.requests[-1].text.count(LOST) == 1 and "lab" in done.turn["warnings"][0]
 
