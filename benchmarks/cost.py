@@ -11,6 +11,8 @@ from benchmarks.workloads import SHORT, WORKLOADS, Workload
 from tests.support.models import APIS
 
 AT_ONCE = 8
+STEPS = 5
+WORKFLOW = f"{STEPS} plain turns, and a workflow of {STEPS} steps"
 BRIDGE, EMPTY, PYDANTIC, FAST = "bridge", "empty FastMCP tool", "Pydantic AI", "fast-agent"
 RELEASE = "last release"
 
@@ -50,7 +52,8 @@ def _takes(name, workload):
 
 
 async def scaling(model, options):
-    few, many = servers.bridge(model, tools=50), servers.bridge(model, tools=500, more_agents=198)
+    few = servers.bridge(model, tools=50, steps=STEPS)
+    many = servers.bridge(model, tools=500, more_agents=198)
     empty, steps = servers.empty(), Workload("tools", calls=4)
     pairs = {
         "200 and 2,000 history entries": [(few, Workload(entries=n)) for n in (200, 2000)],
@@ -58,9 +61,11 @@ async def scaling(model, options):
         "the same images, to the empty tool": [(empty, Workload(images=n)) for n in (1, 10)],
         "50 and 500 tools, five steps": [(few, steps), (many, steps)],
         "2 and 200 agents": [(few, SHORT), (many, SHORT)],
+        WORKFLOW: [(few, SHORT), (few, Workload("workflow"))],
     }
     cells = {(row, size): cell for row, pair in pairs.items() for size, cell in enumerate(pair)}
     costs = await medians(cells, options)
+    costs[WORKFLOW, 0] *= STEPS
     rows = [
         [
             row,

@@ -140,7 +140,7 @@ def _tool_server(tools):
     return [sys.executable, str(HERE / "tool_server.py"), str(tools)]
 
 
-def bridge(model, *, tools=0, more_agents=0, apis=("chat",), server=None, released=False):
+def bridge(model, *, tools=0, more_agents=0, steps=0, apis=("chat",), server=None, released=False):
     """With the default configuration: validation, metrics and logs are on."""
     agents = {api: {"instructions": "Answer briefly.", "model": f"{api}/m"} for api in apis}
     agents |= {f"spare{number}": dict(agents[apis[0]]) for number in range(more_agents)}
@@ -149,6 +149,8 @@ def bridge(model, *, tools=0, more_agents=0, apis=("chat",), server=None, releas
         command, *arguments = _tool_server(tools)
         config["mcp_servers"] = {"records": {"command": command, "args": arguments}}
         agents["tools"] = {**agents["chat"], "mcp_servers": ["records"]}
+    if steps:
+        agents["workflow"] = {"type": "workflow", "steps": ["chat"] * steps}
     port, files = _free_port(), {"agents.yaml": yaml.safe_dump({**config, "server": server})}
     program = _release() if released else [sys.executable, "-m", "bridge"]
     command = [*program, "serve", "--port", str(port)]

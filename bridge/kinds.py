@@ -10,6 +10,7 @@ AGENTS = {
     "hermes": "bridge.agents.hermes",
     "python": "bridge.agents.python",
     "workflow": "bridge.agents.workflow",
+    "bridge": "bridge.agents.remote_bridge",
 }
 
 # Each has `build(settings, provider, health) -> ServedModel`.

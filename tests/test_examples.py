@@ -24,7 +24,14 @@ TORRENT = {"name": "debian.iso", "state": "stalledDL", "progress": 0.5, "size": 
 
 
 @pytest.mark.parametrize(
-    ("name", "exposed"), [("files", "librarian"), ("media", "media"), ("team", "editor")]
+    ("name", "exposed"),
+    [
+        ("files", "librarian"),
+        ("media", "media"),
+        ("team", "editor"),
+        ("research", "report"),
+        ("help-desk", "desk"),
+    ],
 )
 def test_an_example_loads(name, exposed):
     catalog = Source(ROOT / "examples" / name / "agents.yaml", model="ollama/any").catalog()

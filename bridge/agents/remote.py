@@ -105,10 +105,10 @@ class HttpSession:
             url = self.peer.url(path)
             async with self.http.request(method, url, data=data, headers=headers) as response:
                 cookies = [f"{name}={each.coded_value}" for name, each in response.cookies.items()]
-                content = await self._read(response)
+                content = await self.read(response)
                 return HttpReply(response.status, response.headers, "; ".join(cookies), content)
 
-    async def _read(self, response: aiohttp.ClientResponse) -> bytes:
+    async def read(self, response: aiohttp.ClientResponse) -> bytes:
         content = bytearray()
         async for chunk in response.content.iter_any():
             content += chunk

@@ -25,6 +25,7 @@ T = TypeVar("T")
 # What the guard leaves in the scope.
 CALLER, ROOM = "bridge.caller", "bridge.room"
 
+_LINK = re.compile(r"\b[0-9a-f]{16}\b")
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 # An escaped backslash or a whole pair is kept; a surrogate that is left over is lone.
 _ESCAPE = re.compile(
@@ -60,6 +61,7 @@ def origin_of(request: Request, context: Any = None) -> Origin:
     return Origin(
         caller_of(scope),
         traceparent=traceparent,
+        via=" ".join(_LINK.findall(header(scope, b"bridge-via") or "")),
         context=context,
         hold=room.hold,
         reserve=room.reserve,

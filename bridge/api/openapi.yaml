@@ -247,6 +247,7 @@ components:
         suggestions: *texts
         tiers: *texts
         poses: *texts
+        arguments: *texts
         generate: {type: boolean}
         model: {type: string}
         vision: {type: boolean}
@@ -307,6 +308,7 @@ components:
         messages: *history
         history: *history
         continuation: {type: string}
+        answered_by: {type: string, description: "Who answered, where the agent can hand off"}
         handle: {type: string}
         progress: {type: string, description: How far a pending turn has got}
         calls: *calls

@@ -23,10 +23,12 @@ from bridge.core.events import Event, TurnFailed
 from bridge.core.messages import Json
 from bridge.core.run import Run
 from bridge.inputs import read_flag
+from bridge.inputs.arguments import NAMES
 from bridge.service import Generate, Origin, SendMessage, Service
 from bridge.service import Request as TurnRequest
 from bridge.telemetry import describe
 
+ARGUMENTS = sorted({*NAMES, "context", "stream"})  # by which another bridge tells the release
 SHOWN_OF_GENERATE = ("model", "usage", "stop_reason", "warnings", "turn_id")
 
 
@@ -109,6 +111,7 @@ def _listing(entry: Entry) -> Json:
         "suggestions": settings.suggestions,
         "tiers": list(entry.tiers),
         "poses": settings.persona.poses if settings.persona else [],
+        "arguments": ARGUMENTS,
         "generate": bool(entry.generates_with),
         **capabilities(entry),
         **entry.health(),

@@ -156,6 +156,7 @@ class Service:
             can_pause=origin.can_pause,
             subagent_approvals=entry.settings.subagent_approvals,
             traceparent=origin.traceparent,
+            via=origin.via,
         )
 
     async def get_reply(self, arguments: Mapping[str, Any], origin: Origin) -> Result:

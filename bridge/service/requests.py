@@ -46,6 +46,7 @@ class Origin:
     local: bool = False  # it started this process, and so may name this machine's files
     agent: str | None = None  # the agent whose own endpoint was called
     traceparent: str | None = None
+    via: str = ""  # where it is another bridge: the links that the request has come over
     context: Any = None  # as the calling application sent it; `service/context.py` reads it
     hold: Hold | None = None
     reserve: Callable[[int], None] | None = None  # room for a stored result, or `overloaded`

@@ -45,7 +45,7 @@ class Telemetry:
             self._sinks.append(self._traces.listen)
         if self._spans:
             self._spans.content = content
-            self._sinks.append(self._spans.listen)
+            self._sinks.insert(0, self._spans.listen)  # first, since it may begin the trace
 
     def close(self) -> None:
         """Write out what is waiting. Blocks, for some seconds if a collector or a disk stalls."""

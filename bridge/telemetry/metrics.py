@@ -31,6 +31,11 @@ def forget_worker(pid: int) -> None:
     mark_process_dead(pid)  # type: ignore[no-untyped-call]
 
 
+def _local(run: Run) -> str:
+    """The agents of another bridge, such as `legal/clerk`, count as the one that leads there."""
+    return run.agent.partition("/")[0]
+
+
 class Metrics:
     """With workers, PROMETHEUS_MULTIPROC_DIR must be set before this module is imported."""
 
@@ -142,7 +147,7 @@ class Metrics:
         yield from worker_processes(Path(shared)) if shared else self._process.collect()
 
     def _count_model(self, run: Run, event: events.ModelFinished) -> None:
-        agent, model, usage = run.agent, event.label or event.model, event.usage
+        agent, model, usage = _local(run), event.label or event.model, event.usage
         self._requests(agent, model, event.outcome).inc()
         self._request_time(agent, model).observe(event.seconds)
         if event.first_token_seconds is not None:
@@ -158,5 +163,5 @@ class Metrics:
         if len(self._tools) < MAX_TOOL_LABELS:
             self._tools.add(event.label)
         tool = event.label if event.label in self._tools else "other"
-        self._tool_calls(run.agent, tool, event.outcome).inc()
-        self._tool_time(run.agent, tool).observe(event.seconds)
+        self._tool_calls(_local(run), tool, event.outcome).inc()
+        self._tool_time(_local(run), tool).observe(event.seconds)

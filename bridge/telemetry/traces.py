@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -27,6 +28,7 @@ _FACTS = frozenset(
 # Chosen outside, and so to be clipped.
 _NAMES = frozenset({"conversation_id", "model", "id", "name", "parent_call"})
 _CONTENT = frozenset({"text", "interim_text", "input", "result", "output", "error"})
+_TRACE_ID = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-")
 _FILES = "trace-????????T????????????-*.jsonl"
 _LINE = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
 
@@ -59,6 +61,8 @@ class Traces:
                 record[key] = {"code": value["code"]}  # the message may quote the conversation
         if isinstance(event, TurnStarted):
             record["caller"] = run.caller.label
+            if trace := _TRACE_ID.match(run.traceparent or ""):
+                record["trace_id"] = trace[1]
             if self.content and event.arguments:
                 record |= recorded(event.arguments(), run.caller.token)
         elif record.get("label") == "unknown" and not self.content:

@@ -78,6 +78,7 @@ agents:
   zero: {type: agent_zero, url: "http://127.0.0.1:50001", token: t, project: null, keep_session: false}
   hermes: {type: hermes, url: "http://127.0.0.1:9119", token: null, username: null, password: null}
   graph: {type: python, function: "app.py:answer"}
+  legal: {type: bridge, url: "https://legal.example", agent: contracts, token: t}
   report:
     type: workflow
     steps: [zero, {parallel: [hermes, graph]}, {agent: zero, review: hermes, rounds: 3}]

@@ -20,6 +20,10 @@ def workflow(*steps, **keys):
     return {"type": "workflow", "steps": list(steps), **keys}
 
 
+def link(bridge, **keys):
+    return {"type": "bridge", "url": bridge.url, "agent": "contracts", **keys}
+
+
 def clerk(**keys):
     return {**CLERK, **keys}
 

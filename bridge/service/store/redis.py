@@ -38,7 +38,8 @@ def needs_shared_store(settings: Settings) -> str | None:
     if settings.server.max_wait is not None:
         return "server.max_wait is set, and only the process that issued a handle knows it"
     if gated := next((name for name, agent in settings.agents.items() if agent.asks), None):
-        return f"agents.{gated}.approve is set, and only the process that paused a turn resumes it"
+        why = ".approve is set" if settings.agents[gated].type == "standard" else " may pause"
+        return f"agents.{gated}{why}, and only the process that paused a turn resumes it"
     for name, agent in settings.agents.items():
         if agent.keep_session and not agent.remote_session:
             return f"agents.{name}.keep_session is set, and only one process has each conversation"

@@ -1,0 +1,186 @@
+"""A turn on another bridge: the request, its pauses, and the reply that its result makes."""
+
+import asyncio
+import secrets
+from contextlib import aclosing
+from dataclasses import replace
+from urllib.parse import quote
+
+import orjson
+
+from bridge.agents import Parts, answer_form
+from bridge.agents.remote import PROBE_SECONDS, HttpSession, RemotePeer
+from bridge.agents.remote_bridge import Settings
+from bridge.agents.remote_bridge.relay import Relay, is_notice
+from bridge.agents.remote_bridge.request import arguments, context, headers
+from bridge.agents.remote_bridge.wire import Failure, Frame, Link
+from bridge.config.problems import suggest
+from bridge.core.calls import FOR_SUBAGENTS
+from bridge.core.dependency import Health
+from bridge.core.errors import BridgeError
+from bridge.core.messages import Json, Message, ToolCall, assistant
+from bridge.core.result import Usage
+from bridge.core.run import Run
+from bridge.core.turn import Form, Mismatch, Output, Pause, Reply, Transcript, Turn
+from bridge.inputs import read_arguments
+
+MAX_HOPS = 8
+
+
+class RemoteBridge:
+    """An `Agent` and a `Dependency`."""
+
+    def __init__(self, name: str, settings: Settings, parts: Parts) -> None:
+        self.health = Health("remote_agent", name)
+        self._settings, self._agent = settings, settings.agent or name
+        self._peer = RemotePeer("The bridge", name, settings.url)
+        self._peer.hide("token", settings.token)
+        self._link = Link(self._peer, settings.token, parts.settings.server.max_request_bytes)
+        self._documents = parts.models.documents
+        self._form = answer_form(settings)
+        self._id = secrets.token_hex(8)  # by which it knows a request that it has sent itself
+        self._takes: list[str] | None = None  # the arguments that its last listing named
+
+    async def probe(self) -> None:
+        """Its agent's own health is not taken over: in a loop of bridges, none would recover."""
+        try:
+            async with asyncio.timeout(PROBE_SECONDS), aclosing(HttpSession(self._peer)) as session:
+                await self._look_up(session)
+        except TimeoutError:
+            late = f"did not answer within {PROBE_SECONDS:g} s. Check that it is running"
+            self.health.set("error", self._peer.error(late).message)
+        except BridgeError as error:
+            self.health.set("error", error.message)
+        else:
+            self.health.set("ok")
+
+    async def close(self) -> None:
+        """Nothing to close: a turn owns its connections."""
+
+    async def _look_up(self, session: HttpSession) -> list[str]:
+        listed = {each.name: each for each in await self._link.listing(session)}
+        if self._agent not in listed:
+            fix = suggest(self._agent, listed, "Check `agent`, and that the token may use it")
+            raise self._peer.error(f"has no agent {self._agent}. {fix}")
+        self._takes = listed[self._agent].arguments
+        return self._takes
+
+    async def respond(self, turn: Turn, run: Run) -> Reply | Pause:
+        self._refuse_loops(run)
+        session = HttpSession(self._peer)
+        run.defer(session.aclose)
+        instructions = "\n\n".join(filter(None, [self._settings.instructions, turn.instructions]))
+        turn = replace(turn, instructions=instructions, form=turn.form or self._form)
+        takes = await self._look_up(session) if self._takes is None else self._takes
+        if turn.resume:
+            pause = turn.resume.pause
+            transcript, path = pause.transcript, "/v1/resume"
+            body = _decision(pause.state["token"], bool(turn.resume.approve)) | context(run, takes)
+        else:
+            transcript = Transcript(turn.history, [turn.message])
+            path = f"/v1/agents/{quote(self._agent, safe='')}/messages"
+            body = arguments(turn, run, takes)
+        while True:
+            # Half a JSON document is of no use to a reader, and it may yet fail its check.
+            streams = run.streams and not turn.form
+            with Relay(self._peer, run, streams=streams, step=transcript.steps + 1) as relay:
+                try:
+                    end = await self._exchange(session, path, body, relay, run)
+                except BridgeError as error:
+                    if transcript.steps or run.parent:  # much has run, whatever that bridge says
+                        error.retry_after = None
+                    raise
+            self.health.set("ok")
+            if end is None:
+                transcript.steps = relay.step
+                run.warn("its turn was cancelled, as the budget was spent")
+                return Reply("", self._settings.type, transcript, "budget")
+            transcript.steps = max(end.steps, 1)
+            if not end.resume_token:
+                return await self._reply(end, turn.form, transcript, relay, run)
+            if run.can_pause:
+                return self._pause(end, transcript, relay, run)
+            names = ", ".join(dict.fromkeys(call.name for call in end.calls))
+            fix = f". {FOR_SUBAGENTS}" * any(each.can_pause for each in run.above())
+            run.warn(f"{names} was not run: it needs an approval, and nobody can be asked{fix}")
+            path, body = "/v1/resume", _decision(end.resume_token, False) | context(run, takes)
+
+    def _refuse_loops(self, run: Run) -> None:
+        hops = run.via.split()
+        if self._id in hops:
+            raise self._peer.error("leads back to itself, in a loop of bridges. Remove one link")
+        if len(hops) >= MAX_HOPS:
+            raise self._peer.error(
+                f"is more than {MAX_HOPS} bridges from the caller. Look for a loop of bridges"
+            )
+
+    async def _exchange(
+        self, session: HttpSession, path: str, body: Json, relay: Relay, run: Run
+    ) -> Frame | None:
+        """None if it was cut short, since that bridge cannot be told of the budget here."""
+        spent = False  # it has had one model call past the budget, as our own loop has
+        async with self._link.turn(session, path, body, headers(run, self._id)) as frames:
+            async for frame in frames:
+                if frame.event == "step_started" and spent:
+                    return None
+                spent = spent or (frame.event == "model_finished" and run.over_budget)
+                relay.hear(frame)
+                if frame.event == "turn_finished":
+                    return frame
+                if frame.event == "turn_failed" and isinstance(frame.error, Failure):
+                    raise self._link.error(frame.error)
+        raise self._peer.error("broke off before the turn ended. Its tools may have run")
+
+    def _pause(self, end: Frame, transcript: Transcript, relay: Relay, run: Run) -> Pause:
+        if not end.calls:
+            raise self._peer.garbled()
+        below = {}
+        for index, each in enumerate(end.calls):
+            call = ToolCall(each.id, each.name, each.input)
+            agent = self._named(each.agent or self._agent, relay, run)
+            below[str(index)] = Pause(
+                agent, None, Transcript((), [assistant(call)]), Usage(), [call]
+            )
+        state = {"token": end.resume_token}
+        return Pause(run.agent, end.model, transcript, run.usage, (), below, state)
+
+    def _named(self, agent: str, relay: Relay, run: Run) -> str:
+        return run.agent if agent == self._agent else relay.named(agent)
+
+    async def _reply(
+        self, end: Frame, form: Form | None, transcript: Transcript, relay: Relay, run: Run
+    ) -> Reply:
+        text = end.text
+        said, _, last = text.rpartition("\n\n")
+        if end.stop_reason != "end" and is_notice(last):
+            text = said  # this bridge adds its own
+        output = None if end.output is None else Output(end.output)
+        if form and (output or end.stop_reason == "end"):
+            output = await self._read(form, orjson.dumps(end.output).decode(), run)
+            text = orjson.dumps(output.value).decode()
+        steps = await self._messages(end.messages[1:], run)
+        transcript.messages += steps or [assistant(text)] * bool(text)
+        if end.history is not None:
+            transcript.history, transcript.compacted = await self._messages(end.history, run), True
+        reply = Reply(text, end.model or self._settings.type, transcript, end.stop_reason, output)
+        reply.answered_by = end.answered_by and self._named(end.answered_by, relay, run)
+        return reply
+
+    async def _messages(self, entries: list[Json], run: Run) -> list[Message]:
+        """Read as a caller's history is, since it comes from outside."""
+        sent = {"message": "-", "history": entries}
+        read = await read_arguments(sent, documents=self._documents, caller=run.caller.id)
+        for warning in read.warnings:
+            run.warn(f"in its transcript, {warning}")
+        return list(read.turn.history)
+
+    async def _read(self, form: Form, text: str, run: Run) -> Output:
+        try:
+            return await form.read(text, run)
+        except Mismatch as mismatch:
+            missed = f"gave an answer that misses the schema: {mismatch}"
+            raise self._peer.error(missed, code="invalid_output") from None
+
+
+def _decision(token: str, approve: bool) -> Json:
+    return {"resume_token": token, "approve": approve}

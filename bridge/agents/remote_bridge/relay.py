@@ -1,0 +1,130 @@
+"""Another bridge's events, told as those of a run and of the runs nested in it."""
+
+from typing import Self
+
+from bridge.agents.remote_bridge.wire import Frame
+from bridge.agents.reporter import Peer
+from bridge.core import events
+from bridge.core.errors import STATUS
+from bridge.core.messages import ToolCall, ToolResult
+from bridge.core.result import Usage
+from bridge.core.run import Run
+from bridge.core.text import clip
+
+MAX_NESTED_RUNS = 10_000
+MAX_NAME_CHARS = 500
+
+# An outcome becomes a metric's label, so it cannot be whatever the peer says.
+_OUTCOMES = {"ok", "error", "invalid", "refused", "paused", "cancelled", *STATUS}
+
+
+class Relay:
+    """A context manager around one exchange, so that each call that starts also finishes."""
+
+    def __init__(self, peer: Peer, run: Run, *, streams: bool, step: int) -> None:
+        self.step = step
+        self._peer, self._run, self._streams = peer, run, streams
+        self._runs: dict[tuple[str, str | None], Run] = {}  # by agent and parent_call
+        self._latest: dict[str | None, Run] = {}  # by agent
+        self._calls: dict[tuple[Run, str], events.ToolStarted] = {}
+        self._held = ""
+
+    def __enter__(self) -> Self:
+        # Not relayed: it opens this run's span, which the request names as its parent.
+        self._run.emit(events.StepStarted(self.step))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for (run, call_id), started in reversed(self._calls.items()):
+            result = ToolResult(call_id, "No result was reported.", is_error=True)
+            run.emit(
+                events.ToolFinished(
+                    started.call, started.label, result, "cancelled", 0, relayed=True
+                )
+            )
+
+    def named(self, agent: str) -> str:
+        """An agent below the remote one. No local agent's name has a slash."""
+        return f"{self._run.agent}/{clip(agent, MAX_NAME_CHARS)}"
+
+    def hear(self, frame: Frame) -> None:
+        held, self._held = self._held, ""
+        if held and (frame.event != "turn_finished" or frame.stop_reason == "end"):
+            self._run.emit(events.TextDelta(held))
+        if frame.event == "warning":
+            self._run.warn(self._peer.redact(frame.text))
+        elif frame.event == "text_delta" and self._streams and not frame.parent:
+            # Perhaps the notice of a stop, which the first release does not mark.
+            if is_notice(frame.text):
+                self._held = frame.text
+            else:
+                self._run.emit(events.TextDelta(frame.text))
+        elif frame.event == "turn_finished":
+            self._run.charge(_beyond(frame.usage.usage, self._run.usage))
+        elif event := self._event(frame, run := self._run_of(frame)):
+            event.relayed = True
+            run.emit(event)
+
+    def _event(self, frame: Frame, run: Run) -> events.Event | None:
+        outcome = frame.outcome if frame.outcome in _OUTCOMES else "error"
+        match frame.event:
+            case "step_started" if frame.parent:
+                return events.StepStarted(frame.step)
+            case "step_started" if frame.step != self.step:
+                self.step = frame.step
+                return events.StepStarted(frame.step)
+            case "text_reset" if self._streams and not frame.parent:
+                return events.TextReset()
+            case "model_finished":
+                # As it comes, so that a turn which fails or is cancelled has been counted too.
+                self._run.charge(usage := frame.usage.usage)
+                error = self._peer.redact(frame.error) if isinstance(frame.error, str) else None
+                facts = frame.model or "", outcome, frame.seconds, usage
+                return events.ModelFinished(*facts, None, frame.interim_text, error, "bridge")
+            case "tool_started":
+                call = ToolCall(frame.id, frame.name, frame.input)
+                label = frame.label if frame.label == "unknown" else self.named(frame.label)
+                self._calls[run, frame.id] = events.ToolStarted(call, label)
+                return self._calls[run, frame.id]
+            case "tool_finished" if started := self._calls.pop((run, frame.id), None):
+                result = ToolResult(frame.id, frame.result, outcome not in ("ok", "paused"))
+                facts_of_call = started.call, started.label, result
+                return events.ToolFinished(*facts_of_call, outcome, frame.seconds)
+            case "note":
+                return events.Note(frame.hook, frame.text)
+            case "compacted":
+                return events.Compacted(frame.tokens_before, frame.tokens_after)
+        return None
+
+    def _run_of(self, frame: Frame) -> Run:
+        if not frame.parent:
+            self._latest[frame.agent] = self._run
+            return self._run
+        above = self._latest.get(frame.parent, self._run)
+        # The first release names no call. There, a sub-agent belongs to the latest that asked it.
+        call_id = frame.parent_call or self._asking(above, frame.agent)
+        if (frame.agent, call_id) not in self._runs:
+            if len(self._runs) >= MAX_NESTED_RUNS:
+                raise self._peer.error(f"ran more than {MAX_NESTED_RUNS:,} agents. Ask for less")
+            self._runs[frame.agent, call_id] = above.child(
+                self.named(frame.agent), above.limits, call_id, can_pause=False
+            )
+        self._latest[frame.agent] = self._runs[frame.agent, call_id]
+        return self._latest[frame.agent]
+
+    def _asking(self, above: Run, agent: str) -> str:
+        for (run, call_id), started in reversed(self._calls.items()):
+            if run is above and started.call.name == f"ask_{agent}":
+                return call_id
+        return ""
+
+
+def is_notice(text: str) -> bool:
+    """Whether this has the shape that the API gives the notice at the end of a stopped turn."""
+    return text.lstrip("\n").startswith("[") and text.endswith("]") and "\n" not in text.strip()
+
+
+def _beyond(total: Usage, counted: Usage) -> Usage:
+    tokens = [max(whole - part, 0) for whole, part in zip(total[:3], counted[:3], strict=True)]
+    cost = None if total.cost_usd is None else max(total.cost_usd - (counted.cost_usd or 0), 0)
+    return Usage(tokens[0], tokens[1], tokens[2], cost)

@@ -1,0 +1,69 @@
+"""A turn as send_message's arguments, for a bridge that may be of an earlier release."""
+
+import re
+import secrets
+from collections.abc import Collection
+from dataclasses import replace
+
+from bridge.agents.prompt import compose, warn_of_scans
+from bridge.core.context import OWN_NAMES
+from bridge.core.messages import Json, Media, Message, Part, ToolResult
+from bridge.core.run import Run
+from bridge.core.turn import Turn
+from bridge.inputs import to_entries
+from bridge.inputs.transcript import file_entry, image_entry
+
+# A caller's `traceparent` goes into a header, so anything but the standard's form is dropped.
+_TRACEPARENT = re.compile(r"00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+def arguments(turn: Turn, run: Run, takes: Collection[str]) -> Json:
+    """`takes`: the arguments that the bridge lists. The first release would ignore the new ones."""
+    message, history = turn.message, turn.history
+    if "files" not in takes:
+        warn_of_scans(turn, run)
+        message, history = _files_as_text(message), [*map(_files_as_text, history)]
+    text = message.text
+    if turn.instructions:  # which no caller may give as such
+        text = compose(replace(turn, message=Message("user", (text,)), form=None))
+    fields = {
+        "message": text,
+        "images": [image_entry(each) for each in message.images],
+        "files": [file_entry(each) for each in message.files],
+        "history": to_entries(history),
+        "response_schema": turn.form and turn.form.schema,
+        "tier": turn.tier,
+        "conversation_id": run.conversation_id,
+        "transcript": True,  # for this bridge's callers, and for their follow-ups
+    }
+    return {name: value for name, value in fields.items() if value} | context(run, takes)
+
+
+def context(run: Run, takes: Collection[str]) -> Json:
+    """That bridge trusts ours as an application, so it gets nothing that an end user made up."""
+    caller = run.caller
+    sent = {
+        name: value
+        for name, value in run.context.items()
+        if name not in OWN_NAMES and (name in caller.context or not caller.claims_only)
+    }
+    return {"context": sent} if sent and "context" in takes else {}
+
+
+def headers(run: Run, link: str) -> dict[str, str]:
+    parent = run.traceparent or ""
+    if not _TRACEPARENT.fullmatch(parent):
+        # Nobody has begun a trace, so the turn's id stands for one in the other bridge's records.
+        parent = f"00-{run.turn_id}-{secrets.token_hex(8)}-01"
+    return {"traceparent": parent, "Bridge-Via": f"{run.via} {link}".strip()}
+
+
+def _files_as_text(message: Message) -> Message:
+    return Message(message.role, tuple(map(_as_text, message.parts)))
+
+
+def _as_text(part: Part) -> Part:
+    if isinstance(part, ToolResult) and part.media:
+        text = "\n".join([part.text, *(file.labelled for file in part.files)])
+        return part._replace(text=text, media=part.images)
+    return part.labelled if isinstance(part, Media) and not part.is_image else part

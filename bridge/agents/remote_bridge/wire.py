@@ -1,0 +1,169 @@
+"""What another bridge sends, of this release or another, and the exchange that carries it."""
+
+import io
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Annotated, Any, TypeVar
+
+import aiohttp
+import orjson
+from pydantic import BaseModel, Field, ValidationError
+
+from bridge.agents.remote import CONNECT_SECONDS, HttpSession, RemotePeer
+from bridge.core.errors import STATUS, BridgeError
+from bridge.core.messages import Json
+from bridge.core.result import StopReason, Usage
+
+SILENT_SECONDS = 60.0  # a bridge pings every 15 s
+
+# These are about the link or the other bridge, and the caller can do nothing about them.
+_ADVICE = {
+    "unauthorized": "Check `token`",
+    "forbidden": "Check `url`, and its server.allowed_hosts",
+    "not_found": "Check `url` and `agent`, and that the token may use that agent",
+    "internal": "Look in its log",
+}
+
+Tokens = Annotated[int, Field(ge=0, lt=2**53)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+M = TypeVar("M", bound=BaseModel)
+
+
+class Used(BaseModel):
+    input_tokens: Tokens = 0
+    output_tokens: Tokens = 0
+    cached_tokens: Tokens = 0
+    cost_usd: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.input_tokens, self.output_tokens, self.cached_tokens, self.cost_usd)
+
+
+class Failure(BaseModel):
+    code: str
+    message: str
+    retry_after: Seconds | None = None
+
+
+class Refusal(BaseModel):
+    error: Failure
+
+
+class Waiting(BaseModel):
+    id: str
+    name: str
+    input: Json
+    agent: str | None = None  # absent in the first release, where only the agent itself asks
+
+
+class Frame(BaseModel):
+    """The fields of every event. Each kind of event has some of them."""
+
+    event: str
+    agent: str = ""
+    parent: str | None = None
+    parent_call: str | None = None
+    step: int = 0
+    text: str = ""
+    model: str | None = None
+    outcome: str = "ok"
+    seconds: Seconds = 0
+    usage: Used = Used()
+    interim_text: str = ""
+    error: Failure | str | None = None
+    id: str = ""
+    name: str = ""
+    label: str = ""
+    input: Json = {}
+    result: str = ""
+    hook: str = ""
+    tokens_before: int = 0
+    tokens_after: int = 0
+    stop_reason: StopReason = "end"
+    steps: int = 0
+    output: Any = None
+    messages: list[Json] = []
+    history: list[Json] | None = None
+    calls: list[Waiting] = []
+    resume_token: str | None = None
+    answered_by: str | None = None
+
+
+class Listed(BaseModel):
+    name: str
+    arguments: list[str] = []  # absent in the first release
+
+
+class Listing(BaseModel):
+    agents: list[Listed]
+
+
+class Link:
+    """The way to one bridge. It holds no connection between turns."""
+
+    def __init__(self, peer: RemotePeer, token: str | None, max_event_bytes: int) -> None:
+        self.peer = peer
+        self._authorization = {"Authorization": f"Bearer {token}"} if token else {}
+        self._max_event_bytes = max_event_bytes
+
+    async def listing(self, session: HttpSession) -> list[Listed]:
+        reply = await session.request("GET", "/v1/agents", headers=self._authorization)
+        if reply.status != 200:
+            # Without its own words, which every caller could read in this agent's health.
+            code = self._read(Refusal, reply.body).error.code
+            advice = _ADVICE.get(code, "Look in its log")
+            raise self.peer.error(f"answered HTTP {reply.status}. {advice}")
+        return self._read(Listing, reply.body).agents
+
+    @asynccontextmanager
+    async def turn(
+        self, session: HttpSession, path: str, body: Json, headers: Mapping[str, str]
+    ) -> AsyncIterator[AsyncIterator[Frame]]:
+        """Always a stream, which is never pending. Leaving it cancels the turn over there."""
+        data = io.BytesIO(orjson.dumps({**body, "stream": True}))
+        headers = {**headers, **self._authorization, "Content-Type": "application/json"}
+        timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=SILENT_SECONDS)
+        with self.peer.reaching():
+            url = self.peer.url(path)
+            async with session.http.post(url, data=data, headers=headers, timeout=timeout) as reply:
+                if reply.status != 200:
+                    failure = self._read(Refusal, await session.read(reply)).error
+                    wait = reply.headers.get("Retry-After", "")
+                    failure.retry_after = int(wait) if wait.isdecimal() else None
+                    raise self.error(failure)
+                if reply.content_type != "text/event-stream":
+                    raise self.peer.garbled()
+                yield self._frames(reply.content)
+
+    def error(self, failure: Failure) -> BridgeError:
+        code: Any = failure.code
+        if advice := _ADVICE.get(code):
+            return self.peer.error(f"failed. {advice}. It said: {failure.message}")
+        error = self.peer.error(
+            f"failed: {failure.message}", code=code if code in STATUS else "upstream_error"
+        )
+        error.retry_after = failure.retry_after
+        return error
+
+    async def _frames(self, content: aiohttp.StreamReader) -> AsyncIterator[Frame]:
+        line = bytearray()
+        async for chunk in content.iter_any():
+            *ends, rest = chunk.split(b"\n")
+            for end in ends:
+                line += end
+                if line.startswith(b"data:"):
+                    yield self._read(Frame, line[5:])
+                line.clear()
+            line += rest
+            if len(line) > self._max_event_bytes:
+                fix = "Ask for less, or raise server.max_request_bytes here"
+                raise self.peer.error(
+                    f"sent an event of over {self._max_event_bytes:,} bytes. {fix}"
+                )
+
+    def _read(self, kind: type[M], data: bytes | bytearray) -> M:
+        try:
+            return kind.model_validate_json(data)
+        except ValidationError:
+            raise self.peer.garbled() from None
