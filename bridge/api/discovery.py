@@ -86,6 +86,7 @@ def _oauth_routes(service: Service) -> list[Route]:
                 "resource": base + quote(request.scope["path"].removeprefix(OAUTH_PATH)),
                 "authorization_servers": [jwt.issuer],
                 "bearer_methods_supported": ["header"],
+                **({"scopes_supported": jwt.scopes} if jwt.scopes else {}),
             }
         )
 
@@ -94,10 +95,11 @@ def _oauth_routes(service: Service) -> list[Route]:
 
 def challenge(request: Request, settings: Settings) -> str:
     """The `WWW-Authenticate` header of a 401."""
-    if _jwt(settings) is None:
+    if (jwt := _jwt(settings)) is None:
         return "Bearer"
     url = public_url(request, settings.server.public_url) + OAUTH_PATH + request.scope["path"]
-    return f'Bearer resource_metadata="{quote(url, safe=":/[]")}"'
+    scope = f', scope="{" ".join(jwt.scopes)}"' if jwt.scopes else ""
+    return f'Bearer resource_metadata="{quote(url, safe=":/[]")}"{scope}'
 
 
 def _jwt(settings: Settings) -> JwtSettings | None:

@@ -22,7 +22,8 @@ def probe_routes(service: Service) -> list[Route]:
     async def health(request: Request) -> Response:
         return json_response({"status": "ok", "service": service.settings.name})
 
-    return [Route("/live", live), Route("/ready", ready), Route("/health", health)]
+    probes = {"/live": live, "/ready": ready, "/healthz": ready, "/health": health}
+    return [Route(path, probe) for path, probe in probes.items()]
 
 
 def detail_routes(service: Service) -> list[Route]:

@@ -15,6 +15,8 @@ COMMANDS = {
     "check": "Find the mistakes in agents.yaml.",
     "init": "Write a starter agents.yaml.",
     "client-config": "Print the entry that connects an MCP client.",
+    "login": "Sign in to a tool server, through the browser.",
+    "logout": "Forget the login to a tool server.",
     "schema": "Print the JSON Schema of agents.yaml, for editors.",
 }
 FAILED = 1

@@ -150,10 +150,21 @@ def _check_mcp_server(name: str, server: McpServerSettings, reading: Reading) ->
         reading.reject(key, "needs either a command to start or a url to connect to")
     elif command:
         why = "applies only to a server with a url. Remove it"
-        _refuse(key, server, ("transport", "headers", "forward_token"), why, reading)
+        _refuse(key, server, ("transport", "headers", "oauth", "forward_token"), why, reading)
     else:
         why = "applies only to a server with a command. Remove it"
         _refuse(key, server, ("args", "env", "cwd"), why, reading)
+        _check_oauth((*key, "oauth"), server, reading)
+
+
+def _check_oauth(key: KeyPath, server: McpServerSettings, reading: Reading) -> None:
+    if server.oauth is None:
+        return
+    if server.oauth.client_secret and not server.oauth.client_id:
+        reading.reject((*key, "client_id"), "is missing or empty. A client_secret needs it")
+    if server.forward_token or "authorization" in map(str.lower, server.headers):
+        other = "forward_token" if server.forward_token else "its Authorization header"
+        reading.reject(key, f"would replace {other}. Remove one of them")
 
 
 def _check_server(settings: Settings, reading: Reading) -> None:

@@ -1,9 +1,10 @@
 """Settings for what agents connect to: providers, models and MCP servers."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from bridge.config.values import (
     Count,
@@ -16,6 +17,7 @@ from bridge.config.values import (
     Timeout,
     Token,
     Url,
+    as_names,
     lowered,
 )
 from bridge.kinds import PROVIDERS
@@ -148,6 +150,71 @@ class ModelSettings(Section):
         return self.model.partition("/")[2]
 
 
+def _scopes(value: Any) -> Any:
+    return as_names(value.replace(" ", ",") if isinstance(value, str) else value)
+
+
+def _scope(name: str) -> str:
+    if not re.fullmatch(r"[!#-\[\]-~]+", name):
+        raise ValueError("must be one scope, in ASCII and without spaces or quotes")
+    return name
+
+
+Scopes = Annotated[list[Annotated[str, AfterValidator(_scope)]], BeforeValidator(_scopes)]
+
+
+def _loopback_uri(uri: str) -> str:
+    parts = urlsplit(uri)
+    on_loopback = parts.scheme == "http" and parts.hostname in ("127.0.0.1", "::1", "localhost")
+    if not (on_loopback and parts.port) or "{" in uri:
+        raise ValueError("must be on loopback with a port, such as http://127.0.0.1:8765/callback")
+    return uri
+
+
+def _resource(uri: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z\d+.-]*:[!-~]+", uri) or re.search(r"[#@\\]|/\.\.?(/|$)", uri):
+        raise ValueError("must be a plain URI, such as https://tracker.example/mcp")
+    return uri
+
+
+class OAuthSettings(Section):
+    """How the bridge signs in to a tool server. `oauth: true` is enough for most."""
+
+    client_id: Line | None = Field(
+        default=None, description="A client that you have registered. Unset, it registers itself."
+    )
+    client_secret: Line | None = Field(
+        default=None,
+        repr=False,
+        description="That client's secret. Without `redirect_uri`, no person then signs in.",
+    )
+    scopes: Scopes = Field(default=[], description="The scopes to ask for. Unset, the server's.")
+    issuer: Url | None = Field(
+        default=None,
+        description="The authorisation server. Unset, the one that the tool server names.",
+    )
+    resource: Annotated[Line, AfterValidator(_resource)] | None = Field(
+        default=None, description="What tokens are asked for, where that is not the `url`."
+    )
+    redirect_uri: Annotated[Line, AfterValidator(_loopback_uri)] | None = Field(
+        default=None,
+        description="Where the browser comes back to, as registered. Unset, a free loopback port.",
+    )
+
+    @property
+    def needs_person(self) -> bool:
+        return self.client_secret is None or self.redirect_uri is not None
+
+
+def _oauth(value: Any) -> Any:
+    if isinstance(value, dict | OAuthSettings):
+        return value
+    try:
+        return {} if value is not None and TypeAdapter(bool).validate_python(value) else None
+    except ValidationError:
+        raise ValueError("must be true, false, or hold keys such as client_id") from None
+
+
 class McpServerSettings(Section):
     """An MCP server whose tools agents may use. It has a `command` or a `url`."""
 
@@ -181,6 +248,10 @@ class McpServerSettings(Section):
         default=False,
         description="Send the caller's bearer token, unless it is a key from `auth.keys`.",
     )
+    oauth: Annotated[
+        OAuthSettings | None,
+        BeforeValidator(_oauth, json_schema_input_type=OAuthSettings | bool | None),
+    ] = Field(default=None, description="The server needs a login: `agent-bridge login NAME`.")
     per_turn: bool = Field(
         default=False, description="Connect anew for each turn, for a server that keeps state."
     )

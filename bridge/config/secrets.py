@@ -36,6 +36,7 @@ def secrets_in(settings: Settings) -> Iterator[str | None]:
         yield from _in_mapping(provider.headers)
     for server in settings.mcp_servers.values():
         yield from _in_url(server.url)
+        yield server.oauth.client_secret if server.oauth else None
         yield from _in_mapping(server.headers)
         yield from _in_mapping(server.env)
         yield from _in_arguments(server.args)

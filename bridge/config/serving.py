@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from bridge.config.connections import Chain
+from bridge.config.connections import Chain, Scopes
 from bridge.config.values import (
     ByContextName,
     Count,
@@ -145,7 +145,12 @@ class JwtSettings(Section):
 
     jwks_uri: Url = Field(description="Where the provider publishes its keys.")
     issuer: Line = Field(description="The `iss` that a token must have.")
-    audience: Line = Field(description="The `aud` that a token must have.")
+    audience: Line = Field(
+        description="The `aud` that a token must have, unless it has the bridge's own address."
+    )
+    scopes: Scopes = Field(
+        default=[], description="The scopes that clients are told to ask the provider for."
+    )
     agents_claim: Line | None = Field(
         default=None, description="The claim that lists the agents a caller may use. Unset, all."
     )

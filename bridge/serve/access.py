@@ -8,7 +8,9 @@ import ipaddress
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
+
+from starlette.types import Scope
 
 from bridge.config import AuthSettings, KeySettings, Settings
 from bridge.core.errors import BridgeError
@@ -42,7 +44,7 @@ class Access:
         self._hosts = [_host(each) for each in (server.host, *public, *server.allowed_hosts)]
         self._origins = [_origin(each) for each in (*public, *server.allowed_origins)]
 
-    async def caller(self, authorization: str | None) -> Caller:
+    async def caller(self, authorization: str | None, scope: Scope) -> Caller:
         scheme, _, token = (authorization or "").partition(" ")
         token = token.strip() if scheme.lower() == "bearer" else ""
         if self.auth is None:
@@ -53,8 +55,25 @@ class Access:
         if matches := [caller for key, caller in self._keys if hmac.compare_digest(key, digest)]:
             return matches[0]
         if self._tokens:
-            return await self._tokens.caller(token)
+            return await self._tokens.caller(token, self._own_addresses(scope))
         raise BridgeError("unauthorized", "the bearer token is not a key in auth.keys")
+
+    def _own_addresses(self, scope: Scope) -> list[str]:
+        """Each `resource` that the OAuth metadata gives for this path, which becomes an `aud`.
+
+        Never from the Host header, by which a caller could pass off another service's token.
+        """
+        server = self.settings.server
+        if server.public_url:
+            bases = [server.public_url.rstrip("/")]
+        else:
+            address, port = scope.get("server") or ("", None)
+            names = [f"[{address}]" if ":" in address else address] if port else []
+            names += ["localhost"] if address in LOOPBACK_NAMES else []
+            hosts = [*(f"{name}:{port}" for name in names), *server.allowed_hosts]
+            prefix = scope.get("app_root_path", "")
+            bases = [f"{scheme}://{host}{prefix}" for host in hosts for scheme in ("http", "https")]
+        return [base + path for base in bases for path in ("", "/", quote(scope["path"]))]
 
     def check_host(self, header: str | None) -> None:
         """Stops DNS rebinding, which needs a name. So any IP address is let through."""

@@ -17,7 +17,7 @@ from bridge.serve.bodies import Buffer
 from bridge.service import Service
 
 # Load balancers and Prometheus send any Host and no credentials.
-PROBES = re.compile(r"/(live|ready|health|metrics|agents/[^/]+/ready)")
+PROBES = re.compile(r"/(live|ready|healthz?|metrics|agents/[^/]+/ready)")
 PUBLIC = re.compile(rf"/|/console/[\w./-]+|{re.escape(discovery.OAUTH_PATH)}(/.*)?")
 
 
@@ -67,7 +67,7 @@ class Guard:
                 if self._is_public(scope):
                     scope[CALLER] = ANONYMOUS
                 else:
-                    scope[CALLER] = await access.caller(headers.get("authorization"))
+                    scope[CALLER] = await access.caller(headers.get("authorization"), scope)
                     scope[ADMITTED] = True
                     await body.read(headers.get("content-length"))
             except BridgeError as error:

@@ -33,7 +33,7 @@ class TokenVerifier:
         self._tried = self._fetched = -float("inf")
         self._fetch: asyncio.Task[None] | None = None
 
-    async def caller(self, token: str) -> Caller:
+    async def caller(self, token: str, own_addresses: list[str]) -> Caller:
         settings = self.settings
         try:
             header = jwt.get_unverified_header(token)
@@ -41,7 +41,7 @@ class TokenVerifier:
                 token,
                 (await self._key(header.get("kid"))).key,
                 ALGORITHMS,
-                audience=settings.audience,
+                audience=[settings.audience, *own_addresses],
                 issuer=settings.issuer,
                 leeway=CLOCK_SKEW_SECONDS,
                 options={"require": ["exp", "sub"]},

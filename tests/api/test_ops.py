@@ -52,3 +52,10 @@ async def test_the_registry_gives_each_agents_own_url(start):
     assert (listed["name"], len(listed["description"])) == ("com.example/assistant", 100)
     assert listed["remotes"][0]["url"] == "https://bridge.example/base/agents/assistant/mcp"
     assert listed["capabilities"]["model"] == "lab/m"
+
+
+async def test_healthz_answers_as_ready_does(start):
+    bridge = await start({"auth": {"keys": {"a": {"key": "a-long-key"}}}})
+    for bridge.service.draining, status in ((False, 200), (True, 503)):
+        healthz, ready = [await bridge.http.get(path) for path in ("/healthz", "/ready")]
+        assert (healthz.status_code, healthz.json()) == (status, ready.json())

@@ -34,6 +34,11 @@ mcp_servers:
     optional: true
     forward_token: true
     per_turn: true
+  tracker: {url: "https://tracker.example/mcp", oauth: true}
+  erp:
+    url: https://erp.example/mcp
+    oauth: {client_id: bridge, client_secret: "${KEY}", scopes: [read], issuer: "https://id.example",
+            resource: "https://erp.example", redirect_uri: "http://127.0.0.1:8765/callback"}
 
 defaults: {limits: {tool_timeout: 60}}
 
@@ -113,7 +118,7 @@ auth:
   keys:
     daedalus: {key: "${KEY}", agents: [researcher], rate: 60/minute, max_concurrent: 8, chat_api: true,
              context: {tenant: acme}}
-  jwt: {jwks_uri: "https://id.example/jwks", issuer: "https://id.example", audience: bridge,
+  jwt: {jwks_uri: "https://id.example/jwks", issuer: "https://id.example", audience: bridge, scopes: [use],
         agents_claim: agents, rate: 60/minute, context: {user: sub}}
   public_registry: true
 

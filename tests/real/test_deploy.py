@@ -133,6 +133,7 @@ async def test_systemd_accepts_the_unit_and_rates_it_well(tmp_path):
     await run("systemd-analyze", "security", "--offline=true", "--threshold=15", unit)
 
     assert unit.name not in printed.out + printed.err  # an unknown key is only a warning
+    assert re.search(r"HOME=(.*)", text)[1] in re.search(r"\nExecPaths=(.*)", text)[1].split()
     assert int(re.search(r"TimeoutStopSec=(\d+)", text)[1]) > drain_seconds(DEFAULTS)
 
 

@@ -5,6 +5,7 @@ import jwt
 import pytest
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ec
+from mcp.client.oauth import ClientCredentialsAuth
 
 from bridge.api.mcp import McpEndpoint
 from bridge.serve import tokens
@@ -19,7 +20,7 @@ KEYS = {
 GUARDED = {"agents": AGENTS, "auth": {"keys": KEYS}, "chat_api": {"enabled": True}}
 REGISTRY = "/.well-known/mcp/server.json"
 METADATA = "/.well-known/oauth-protected-resource"
-OPEN = {"/live", "/ready", "/health", "/metrics", "/agents/{agent}/ready", "/"}
+OPEN = {"/live", "/ready", "/healthz", "/health", "/metrics", "/agents/{agent}/ready", "/"}
 
 
 async def test_every_route_is_closed_unless_it_is_meant_to_be_open(start, model):
@@ -167,3 +168,59 @@ async def test_a_401_leads_to_the_oauth_metadata(issuer):
 
     assert metadata["resource"] == f"{bridge.url}/mcp"
     assert metadata["authorization_servers"] == ["https://id.example"]
+
+
+@pytest.fixture
+async def provider(running, start):
+    """One that makes the `resource` of a request the `aud` of its token, as RFC 8707 has it."""
+    issuer, app = Issuer(), web.Application()
+
+    async def metadata(request):
+        return web.json_response({"issuer": issuer.url, "token_endpoint": f"{issuer.url}/token"})
+
+    async def token(request):
+        minted = issuer.token(iss=issuer.url, aud=(await request.post())["resource"])
+        return web.json_response({"access_token": minted, "token_type": "Bearer"})
+
+    app.router.add_get("/jwks", issuer.publish)
+    app.router.add_get("/.well-known/oauth-authorization-server", metadata)
+    app.router.add_post("/token", token)
+    runner = web.AppRunner(app, shutdown_timeout=0.01)
+    await runner.setup()
+    running.push_async_callback(runner.cleanup)
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    issuer.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+    settings = {"jwks_uri": f"{issuer.url}/jwks", "issuer": issuer.url, "audience": "bridge"}
+    auth = {"jwt": {**settings, "scopes": "agents:use profile"}}
+    issuer.start = lambda **server: start({"auth": auth, "server": server})
+    return issuer
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/agents/assistant/mcp"])
+async def test_a_client_that_follows_the_metadata_gets_a_token_that_is_taken(provider, path):
+    bridge = await provider.start()
+    challenge = (await bridge.rpc("tools/list", path=path)).headers["WWW-Authenticate"]
+    scopes = (await bridge.http.get(METADATA + path)).json()["scopes_supported"]
+    assert scopes == ["agents:use", "profile"] and 'scope="agents:use profile"' in challenge
+
+    credentials = {"client_id": "app", "client_secret": "secret", "scopes": scopes}
+    auth = ClientCredentialsAuth(bridge.url + path, issuer=provider.url, **credentials)
+    async with bridge.client(path, auth=auth) as client:
+        assert await client.list_tools()
+
+
+async def test_only_the_bridges_own_address_stands_for_its_audience(provider):
+    async def status(bridge, audience, host="127.0.0.1"):
+        headers = {**bearer(provider.token(iss=provider.url, aud=audience)), "Host": host}
+        return (await bridge.http.get("/v1/agents", headers=headers)).status_code
+
+    plain = await provider.start(allowed_hosts=["agents.example"])
+    for own in ("bridge", plain.url, f"{plain.url}/v1/agents", "https://agents.example"):
+        assert await status(plain, own) == 200, own
+    for other in ("10.0.0.7", "127.0.0.1:1", "agents.example:8443"):
+        assert await status(plain, f"http://{other}", host=other) == 401, other
+    assert await status(plain, f"{plain.url}/agents/assistant/mcp") == 401
+
+    public = await provider.start(public_url="https://public.example/bridge/")
+    resource = (await public.http.get(METADATA)).json()["resource"]
+    assert (await status(public, resource), await status(public, public.url)) == (200, 401)

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from mcp import Client, types
@@ -24,6 +24,9 @@ from bridge.tools.mcp.lenience import be_lenient
 from bridge.tools.mcp.listing import Listing, read_entries
 from bridge.tools.mcp.process import Process
 
+if TYPE_CHECKING:
+    from bridge.tools.mcp.login import Login
+
 START_SECONDS = 120.0  # long, because `npx` may have a download to make first
 LIST_SECONDS = 30.0
 LINGER_SECONDS = 2.0  # for answers on an SSE stream whose sending side has failed
@@ -34,6 +37,10 @@ RESUBSCRIBE_PAUSE_SECONDS = 1.0
 
 class NotSent(Exception):
     """The server certainly did not act on a call, so it may be made on another connection."""
+
+
+class NoLogin(Exception):
+    """Why a call could not be authorised. It did not run."""
 
 
 class Connection:
@@ -51,17 +58,19 @@ class Connection:
         token: str | None,
         read: Callable[[list[Json], str], Awaitable[Listing]],
         on_change: Callable[["Connection"], None],
+        login: "Login | None" = None,
     ) -> None:
         self.started = time.monotonic()
         self.listing: Listing | None = None  # set once connected
         self.fault: str | None = None  # set once ended
         self.announced = False  # the server has said that `listing` is out of date
         self.settled = asyncio.Event()  # it has ended, or `listing` is as fresh as was asked
-        self._read, self._on_change = read, on_change
+        self.no_login = False  # its `fault` is that the bridge's own login failed
+        self._read, self._on_change, self._login = read, on_change, login
         self._wire = (
             Process(name, settings, folder)
             if settings.command
-            else Endpoint(settings, token, partial(self._lose, linger=LINGER_SECONDS))
+            else Endpoint(settings, token, partial(self._lose, linger=LINGER_SECONDS), login)
         )
         self._client = Client(
             self._transport(),
@@ -83,7 +92,7 @@ class Connection:
         return isinstance(self._wire, Endpoint) and self._wire.unauthorized
 
     async def call(self, tool: str, arguments: Json, seconds: float) -> types.CallToolResult:
-        """Raises `NotSent`, or an `MCPError` that the server sent or that stands for a loss."""
+        """Raises `NotSent`, `NoLogin`, or an `MCPError`: the server's, or one for a loss."""
         self._calls += 1
         self._busy_until = max(self._busy_until, time.monotonic() + seconds)
         try:
@@ -94,6 +103,11 @@ class Connection:
                 raise NotSent from None
             if isinstance(error, ConnectionClosedError):
                 self.look_again()  # over HTTP, one broken call says little about the others
+            raise
+        except Exception as error:
+            if self._login and (why := self._login.explain(error)):
+                self.look_again()  # it may be this tool alone that needs more
+                raise NoLogin(why) from None
             raise
         except asyncio.CancelledError:
             self._noticed_by = anyio.current_time() + NOTICE_SECONDS
@@ -199,6 +213,9 @@ class Connection:
     def _explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
+        if self._login and (why := self._login.explain(error)):
+            self.no_login = True
+            return why
         if isinstance(error, TimeoutError):
             return "it did not answer in time"
         if isinstance(error, SessionNotFoundError):

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx2
 from mcp.client.sse import sse_client
@@ -17,6 +17,9 @@ from bridge import net
 from bridge.compat.mcp import MAX_MESSAGE_BYTES, JsonLines
 from bridge.config import McpServerSettings
 from bridge.core.text import redact
+
+if TYPE_CHECKING:
+    from bridge.tools.mcp.login import Login
 
 CONNECT_SECONDS = 10.0
 # Below the 5 s of uvicorn and Node.js, or a call could meet a connection as the server closes it.
@@ -30,8 +33,13 @@ class Endpoint:
     """The HTTP side of one connection. `token` replaces any configured Authorization header."""
 
     def __init__(
-        self, settings: McpServerSettings, token: str | None, on_lost: Callable[[str], None]
+        self,
+        settings: McpServerSettings,
+        token: str | None,
+        on_lost: Callable[[str], None],
+        login: "Login | None",
     ) -> None:
+        self._login = login
         self._settings, self._token, self._on_lost = settings, token, on_lost
         self._status = 0  # of the latest answer
 
@@ -65,7 +73,8 @@ class Endpoint:
         Once it has been `used`, its words may quote a caller, and are not given either.
         """
         if self.unauthorized:
-            whose = "the caller's token" if self._token else "the bridge. Check its `headers`"
+            own = "`oauth`" if self._login else "`headers`, or set `oauth: true` for a login"
+            whose = "the caller's token" if self._token else f"the bridge. Check its {own}"
             return f"HTTP {self._status}: it refused {whose}"
         if self._status >= 300:
             return f"it answered HTTP {self._status}. Check its `url` and `transport`"
@@ -75,7 +84,8 @@ class Endpoint:
             return f"{text}. Check that it is running, and its `url`"
         if used:
             return "it stopped listing its tools"
-        return f"{redact(str(error), self._token)}. Check its `url` and `transport`"
+        tokens = self._login.tokens if self._login else [self._token]
+        return f"{redact(str(error), *tokens)}. Check its `url` and `transport`"
 
     def _client(self, tls: ssl.SSLContext) -> httpx2.AsyncClient:
         headers = httpx2.Headers(self._settings.headers)
@@ -84,6 +94,7 @@ class Endpoint:
             headers["Authorization"] = f"Bearer {self._token}"
         client = httpx2.AsyncClient(
             headers=headers,
+            auth=self._login.auth if self._login else None,
             verify=tls,
             mounts=net.NEVER_PROXIED,
             # Each call has a time limit of its own, and turns are limited before they get here.
@@ -99,6 +110,10 @@ class Endpoint:
             response.stream = _Bounded(response.stream)
         if response.headers.get("content-encoding", "identity") == "identity":
             response.stream = _Parsable(response.stream)
+        if self._login:
+            self._login.saw(request)
+            if response.status_code == 401:
+                return  # the SDK sends it again with a new token, or raises
         if request.method == "POST" or sse:
             self._status = response.status_code
         if request.method != "POST" or not response.is_error:

@@ -66,7 +66,8 @@ class Link:
             await connection.settled.wait()
             if not connection.fault:
                 return connection
-            if self._closed or connection.unauthorized or self._out_of_patience(connection):
+            refused = connection.unauthorized or connection.no_login
+            if self._closed or refused or self._out_of_patience(connection):
                 raise NoConnection(connection.fault)
             await asyncio.sleep(FIRST_RETRY_SECONDS)
 

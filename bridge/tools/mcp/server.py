@@ -18,7 +18,7 @@ from bridge.core.messages import Json, ToolCall
 from bridge.core.run import Run
 from bridge.core.text import redact_for_caller
 from bridge.core.tool import ToolOutput
-from bridge.tools.mcp.connection import Connection, NotSent
+from bridge.tools.mcp.connection import Connection, NoLogin, NotSent
 from bridge.tools.mcp.held import HeldLinks
 from bridge.tools.mcp.link import LAST_RETRY_SECONDS, Link, NoConnection
 from bridge.tools.mcp.listing import Listing
@@ -43,6 +43,11 @@ class ToolServer:
         self.health = Health("mcp_server", name)
         self.listing: Listing | None = None  # the latest that was got without a caller's token
         self._name, self._settings, self._folder = name, settings, folder
+        self._login = None
+        if settings.url and settings.oauth:
+            from bridge.tools.mcp.login import Login
+
+            self._login = Login(name, settings.url, settings.oauth)
         self._shared = self._link(None)
         self._private: dict[object, Link] = {}  # each is one run's, or one probe's
         self._held = HeldLinks()
@@ -105,6 +110,8 @@ class ToolServer:
             output = await self._send(tool, call.input, run)
         except NoConnection as error:
             output = _failure(f"Not run: the tool server {self._name} is unavailable: {error}")
+        except NoLogin as error:
+            output = _failure(f"Not run: the tool server {self._name} refused the call: {error}")
         except ConnectionClosedError:
             output = _failure(
                 f"The connection to {self._name} was lost during the call. {UNKNOWN_OUTCOME}"
@@ -119,7 +126,8 @@ class ToolServer:
         except ValidationError:
             output = _failure("The tool ran, but its result is not valid MCP and cannot be read.")
         if output.is_error:
-            return output._replace(text=redact_for_caller(output.text, run.caller.token))
+            own = self._login.tokens if self._login else ()
+            return output._replace(text=redact_for_caller(output.text, run.caller.token, *own))
         return output
 
     async def _send(self, tool: str, arguments: Json, run: Run) -> ToolOutput:
@@ -136,7 +144,9 @@ class ToolServer:
 
     def _link(self, token: str | None) -> Link:
         settings = self._settings
-        connect = partial(Connection, self._name, settings, self._folder, token, self._read)
+        connect = partial(
+            Connection, self._name, settings, self._folder, token, self._read, login=self._login
+        )
         # One caller's token, good or bad, says nothing of the server's health or others' tools.
         report = (lambda _: None) if token else self._report
         return Link(connect, report, patience=RESTART_SECONDS if settings.url else 0)
