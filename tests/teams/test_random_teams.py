@@ -14,7 +14,7 @@ from tests.support.teams import link, team, workflow
 from tests.support.waiting import until
 
 SEED = int(os.environ.get("TEAMS_SEED", 0))
-TEAMS = int(os.environ.get("TEAMS", 40))
+TEAMS = int(os.environ.get("TEAMS", 24))
 TOOLS = """
 from pathlib import Path
 

@@ -2,14 +2,15 @@
 
 from typing import Self
 
-from bridge.agents.remote_bridge.wire import Frame
+from bridge.agents.remote_bridge.wire import Frame, Made
 from bridge.agents.reporter import Peer
 from bridge.core import events
 from bridge.core.errors import STATUS
-from bridge.core.messages import ToolCall, ToolResult
+from bridge.core.messages import Media, ToolCall, ToolResult
 from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.text import clip
+from bridge.inputs.files import safe_name
 
 MAX_NESTED_RUNS = 10_000
 MAX_NAME_CHARS = 500
@@ -61,9 +62,19 @@ class Relay:
                 self._run.emit(events.TextDelta(frame.text))
         elif frame.event == "turn_finished":
             self._run.charge(_beyond(frame.usage.usage, self._run.usage))
+            self._pass_on(frame.files)
         elif event := self._event(frame, run := self._run_of(frame)):
             event.relayed = True
             run.emit(event)
+
+    def _pass_on(self, files: list[Made]) -> None:
+        """As one call's result, since events do not carry files and `return_files` hears those."""
+        if files:
+            media = tuple(Media(each.data, each.mime_type, safe_name(each.name)) for each in files)
+            call, label = ToolCall("files", "return_files", {}), self.named("return_files")
+            result = ToolResult(call.id, ", ".join(each.name for each in media), media=media)
+            self._run.emit(events.ToolStarted(call, label, relayed=True))
+            self._run.emit(events.ToolFinished(call, label, result, "ok", 0, relayed=True))
 
     def _event(self, frame: Frame, run: Run) -> events.Event | None:
         outcome = frame.outcome if frame.outcome in _OUTCOMES else "error"

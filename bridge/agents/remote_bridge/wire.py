@@ -57,6 +57,12 @@ class Waiting(BaseModel):
     agent: str | None = None  # absent in the first release, where only the agent itself asks
 
 
+class Made(BaseModel):
+    name: str
+    mime_type: str
+    data: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/]*={0,2}$")]
+
+
 class Frame(BaseModel):
     """The fields of every event. Each kind of event has some of them."""
 
@@ -88,6 +94,7 @@ class Frame(BaseModel):
     calls: list[Waiting] = []
     resume_token: str | None = None
     answered_by: str | None = None
+    files: list[Made] = []
 
 
 class Listed(BaseModel):
