@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-__all__ = ["Bridge", "BridgeError", "ConfigError", "Event", "Result", "__version__"]
+__all__ = ["Blocked", "Bridge", "BridgeError", "ConfigError", "Event", "Result", "__version__"]
 
 # Imported at their first use, so that `import bridge` and `agent-bridge --help` stay quick.
 _HOMES = {
+    "Blocked": "bridge.core.guards",
     "Bridge": "bridge.library",
     "BridgeError": "bridge.core.errors",
     "ConfigError": "bridge.config",
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from bridge.config import ConfigError
     from bridge.core.errors import BridgeError
     from bridge.core.events import Event
+    from bridge.core.guards import Blocked
     from bridge.core.result import Result
     from bridge.library import Bridge
 else:

@@ -1,18 +1,19 @@
 """The kinds of agent, one module each. A kind is given `Parts`, and builds an `Entry`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from bridge.agents.policy import Governed, Policy
 from bridge.config import AgentSettings, Settings
 from bridge.core.dependency import Dependency, Health
 from bridge.core.messages import Json
 from bridge.core.model import Model
-from bridge.core.run import Limits
+from bridge.core.run import Limits, Run
 from bridge.core.seal import Sealer
 from bridge.core.tool import Tool
-from bridge.core.turn import Agent, Delegate, Form, Tier
+from bridge.core.turn import Agent, Delegate, Form, Pause, Reply, Tier, Turn
 from bridge.core.usercode import UserCode
 from bridge.models.chains import Models
 from bridge.schema import Schema
@@ -45,6 +46,7 @@ class Entry:
     generates_with: Sequence[str] = ()  # the models that `generate` may use; none, it is off
     keeps_session: bool = False
     may_pause: bool = False  # the catalog sets this, and adds what the agents below depend on
+    policy: Policy | None = None  # its binds and guards, which `agent` alone does not apply
     # The builder sets these two, for this agent and all below it.
     bound: frozenset[str] = frozenset()  # the context's names that are bound or sent to a server
     uses_context: bool = False  # if not, a malformed one is no error
@@ -55,7 +57,14 @@ class Entry:
 
     @property
     def delegate(self) -> Delegate:
-        return Delegate(self.name, self.agent, self.limits)
+        agent = Governed(self.policy, self.agent) if self.policy else self.agent
+        return Delegate(self.name, agent, self.limits)
+
+    def respond(self, turn: Turn, run: Run) -> Awaitable[Reply | Pause]:
+        """To a turn that its policy has admitted."""
+        if self.policy:
+            return self.policy.respond(self.agent, turn, run)
+        return self.agent.respond(turn, run)
 
     @property
     def title(self) -> str:
@@ -106,7 +115,8 @@ class Entry:
 
     @property
     def _tool_problem(self) -> str | None:
-        return self.toolbox.problem if self.toolbox else None
+        of_tools = self.toolbox.problem if self.toolbox else None
+        return of_tools or (self.policy.problem if self.policy else None)
 
     @property
     def _broken(self) -> bool:

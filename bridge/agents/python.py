@@ -60,6 +60,7 @@ class PythonTurn:
     schema: Json | None
     conversation_id: str | None
     files: list[Json]
+    context: dict[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +78,7 @@ class PythonFunction:
             copy.deepcopy(turn.form.schema) if turn.form else None,
             run.conversation_id,
             [file_entry(file) | {"text": file.text} for file in turn.message.files],
+            dict(run.context),
         )
         pieces = Pieces(reporter)
         work, is_async = (

@@ -232,7 +232,7 @@ components:
       required: [code, message]
       properties:
         code:
-          enum: [invalid_request, context_overflow, unauthorized, forbidden, not_found, too_large,
+          enum: [invalid_request, context_overflow, unauthorized, forbidden, blocked, not_found, too_large,
                  rate_limited, internal, upstream_error, invalid_output, overloaded, timeout]
         message: {type: string}
         turn_id: {type: string, description: The failed turn's id in logs and traces. Absent where no turn began}

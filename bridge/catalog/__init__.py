@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from bridge.agents import Entry
 from bridge.catalog.builder import Builder
+from bridge.catalog.policies import default_policy
 from bridge.config import Settings
 from bridge.core.dependency import Dependency
 from bridge.core.errors import BridgeError
@@ -69,6 +70,7 @@ class Catalog:
         self.parts = builder.parts
         with self.code.building():
             self.entries = builder.entries()
+            self.default_policy = default_policy(settings) if settings.chat_api.enabled else None
         self.exposed = {
             name: entry
             for name, entry in self.entries.items()

@@ -6,6 +6,8 @@ from dataclasses import replace
 from bridge.agents import Entry, Parts
 from bridge.agents.handoffs import HandingOff
 from bridge.agents.persona import Persona, PersonaAgent
+from bridge.agents.shown_context import ShowingContext
+from bridge.catalog.policies import check_binds, with_policy
 from bridge.config import AgentSettings, ConfigError, Settings, StandardSettings
 from bridge.core.run import Run
 from bridge.core.seal import Sealer
@@ -34,6 +36,7 @@ class Builder:
                 problems += [each for each in error.problems if each not in problems]
         if problems:
             raise ConfigError(problems)
+        check_binds(self._built, self.parts.settings)
         return {name: self._with_team(name) for name in self._agents}
 
     def _with_team(self, name: str) -> Entry:
@@ -52,12 +55,15 @@ class Builder:
             settings = self._agents[name]
             entry: Entry = agent_kind(settings.type).build(name, settings, self.parts)
             entry = replace(entry, keeps_session=settings.keep_session)
+            entry = with_policy(entry, self.parts.settings)
             self._built[name] = replace(entry, agent=_wrapped(entry.agent, settings, self.parts))
         return self._built[name]
 
 
 def _wrapped(inner: Agent, settings: AgentSettings, parts: Parts) -> Agent:
     """In what every kind of agent may have around it."""
+    if settings.show_context:
+        inner = ShowingContext(inner, settings.show_context)
     if settings.persona:
         inner = PersonaAgent(Persona(**dict(settings.persona)), inner)
     if slots := settings.limits.max_concurrent:

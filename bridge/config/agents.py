@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from bridge.config.connections import Chain
 from bridge.config.problems import KeyPath
 from bridge.config.values import (
+    ContextName,
     Count,
     Data,
     Line,
@@ -161,6 +162,18 @@ class AgentSettings(Section):
     )
     # The kind keeps its sessions where it runs, and makes its own continuations.
     remote_session: ClassVar[bool] = False
+    show_context: Names = Field(
+        default=[], description="Names in the context whose values the model is told."
+    )
+    bind: dict[Line, ContextName] = Field(
+        default={},
+        description="Tools' parameters, each with a name in the context, such as "
+        "`{customer_id: user}`. They are hidden from the model, and filled from the context.",
+    )
+    guards: Names = Field(
+        default=[],
+        description="Classes that check input, calls, results and answers: `policy.py:NoCards`.",
+    )
 
     subagent_approvals: bool = Field(
         default=False,

@@ -151,10 +151,14 @@ def _check_mcp_server(name: str, server: McpServerSettings, reading: Reading) ->
     elif command:
         why = "applies only to a server with a url. Remove it"
         _refuse(key, server, ("transport", "headers", "oauth", "forward_token"), why, reading)
+        _refuse(key, server, ("context_headers",), why, reading)
     else:
         why = "applies only to a server with a command. Remove it"
         _refuse(key, server, ("args", "env", "cwd"), why, reading)
         _check_oauth((*key, "oauth"), server, reading)
+        fixed = {name.lower() for name in server.headers}
+        for header in filter(lambda name: name.lower() in fixed, server.context_headers):
+            reading.reject((*key, "context_headers", header), "is in headers too. Keep one")
 
 
 def _check_oauth(key: KeyPath, server: McpServerSettings, reading: Reading) -> None:

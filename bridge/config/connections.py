@@ -7,8 +7,10 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from bridge.config.values import (
+    ContextName,
     Count,
     Data,
+    HeaderName,
     Headers,
     Line,
     Location,
@@ -252,6 +254,11 @@ class McpServerSettings(Section):
         OAuthSettings | None,
         BeforeValidator(_oauth, json_schema_input_type=OAuthSettings | bool | None),
     ] = Field(default=None, description="The server needs a login: `agent-bridge login NAME`.")
+    context_headers: dict[HeaderName, ContextName] = Field(
+        default={},
+        description="Headers for `url`, each with a name in the context, such as `{X-User: user}`. "
+        "Each turn then has a connection of its own.",
+    )
     per_turn: bool = Field(
         default=False, description="Connect anew for each turn, for a server that keeps state."
     )

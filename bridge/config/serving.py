@@ -203,6 +203,9 @@ class LoggingSettings(Section):
         default=False,
         description="Put message content in logs, traces and spans.",
     )
+    context: Names = Field(
+        default=[], description="Names in the context whose values go in logs and traces."
+    )
 
 
 class TraceSettings(Section):

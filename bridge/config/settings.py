@@ -25,7 +25,7 @@ from bridge.config.serving import (
     ServerSettings,
     TraceSettings,
 )
-from bridge.config.values import Line, Section, lowered
+from bridge.config.values import Line, Section, as_names, lowered
 
 
 @dataclass
@@ -154,12 +154,22 @@ class Settings(Section):
     def references(self, what: str) -> list[str]:
         """All of one sort that the agents name."""
         found = (each for agent in self.agents.values() for each in agent.references())
-        return [each.name for each in found if each.what == what]
+        names = [each.name for each in found if each.what == what]
+        guards = (guard for agent in self.agents.values() for guard in agent.guards)
+        return [*names, *guards, *self.default_guards] if what == "code" else names
+
+    @property
+    def default_guards(self) -> list[str]:
+        return [str(each) for each in as_names(self.defaults.get("guards") or [])]
 
     @property
     def auto_reason(self) -> str | None:
         """Which model `auto` chose and why, where it was asked."""
         return self._origin.auto_reason
+
+    def written_at(self, key_path: KeyPath) -> KeyPath:
+        """The key itself, or the one under `defaults` that it comes from."""
+        return self._origin.written_at(key_path)
 
     def problem(self, key_path: KeyPath, message: str) -> Problem:
         return self._origin.problem(key_path, message)

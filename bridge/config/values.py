@@ -226,9 +226,8 @@ Url = Annotated[str, AfterValidator(check_url)]
 Line = Annotated[str, AfterValidator(_one_line)]
 Names = Annotated[list[Line], BeforeValidator(as_names)]
 Token = Annotated[Line, AfterValidator(_ascii)]
-Headers = Annotated[
-    dict[Annotated[str, AfterValidator(_header_name)], Token], BeforeValidator(_without_empty)
-]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+Headers = Annotated[dict[HeaderName, Token], BeforeValidator(_without_empty)]
 ContextName = Annotated[Line, AfterValidator(_context_name)]
 ByContextName = Annotated[
     dict[Annotated[ContextName, AfterValidator(_not_own)], T], Field(max_length=MAX_NAMES)

@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from bridge.core.errors import BridgeError
 from bridge.core.events import ToolFinished, ToolStarted
+from bridge.core.guards import Veto
 from bridge.core.messages import CallIds, Message, ToolCall, ToolResult
 from bridge.core.run import Run
+from bridge.core.screening import Screen
 from bridge.core.text import clip, encodable, for_caller, redact_for_caller
 from bridge.core.tool import Tool, ToolOutput, Toolset
 from bridge.core.turn import Pause, Resume
@@ -70,6 +72,7 @@ class Decisions(NamedTuple):
 
     own: Mapping[str, bool | None] = {}  # by call id, for exactly the calls that they were shown
     resume: Resume | None = None  # for the calls that paused further down
+    screen: Screen | None = None  # and what its binds and guards have
 
 
 async def run_calls(
@@ -108,7 +111,10 @@ async def _run(
         if isinstance(given, Pause):
             output = ToolOutput("Waiting for a person's approval.")
             return given
-        output = given
+        output = await decisions.screen.result(call, given) if decisions.screen else given
+    except Veto as veto:
+        veto.report(run, call)
+        outcome, output = "withheld", ToolOutput(f"The tool ran, but {veto.message}", True)
     except NotRun as reason:
         outcome, output = reason.outcome, ToolOutput(str(reason), is_error=True)
     finally:
@@ -121,6 +127,8 @@ async def _run(
 
 
 async def _permitted(call: ToolCall, tools: Toolset, decisions: Decisions, run: Run) -> Tool:
+    if decisions.screen and (blocked := decisions.screen.blocked.get(call.id)):
+        raise NotRun("blocked", blocked)
     tool = tools.by_name.get(call.name)
     if tool is None:
         name = clip(call.name, 80)

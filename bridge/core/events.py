@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
+from bridge.core.context import Context
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, ToolCall, ToolResult
-from bridge.core.result import Result, Usage
+from bridge.core.result import Result, Usage, WaitingCall
 
 
 @dataclass(slots=True, kw_only=True)
@@ -79,8 +80,39 @@ class ToolFinished(Event):
     call: ToolCall
     label: str
     result: ToolResult
-    outcome: str  # "ok", "error", "invalid", "timeout", "refused", "paused" or "cancelled"
+    # "ok", "error", "invalid", "timeout", "refused", "paused" or "cancelled". From a guard,
+    # "blocked" for a call that did not run, and "withheld" for the result of one that did.
+    outcome: str
     seconds: float
+
+
+@dataclass(slots=True)
+class ToolDecided(Event):
+    """A person's decision on a call that waited. The top-level run emits it, as it goes on."""
+
+    call: WaitingCall
+    by: str | None  # the caller's name. None: nobody answered
+    via: str  # "resume", with a token; "form", in the client; or "page", in the browser
+    context: Context  # of the request that brought the decision
+
+
+@dataclass(slots=True)
+class ToolApproved(ToolDecided):
+    type = "tool_approved"
+
+
+@dataclass(slots=True)
+class ToolRefused(ToolDecided):
+    type = "tool_refused"
+
+
+@dataclass(slots=True)
+class GuardBlocked(Event):
+    type = "blocked"
+    guard: str
+    what: str  # "input", "call", "result" or "answer"
+    reason: str
+    call: ToolCall | None = None  # without its arguments
 
 
 @dataclass(slots=True)

@@ -3,11 +3,12 @@
 import asyncio
 import copy
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
+from bridge.core.context import Context
 from bridge.core.errors import BridgeError
 from bridge.core.events import Note
 from bridge.core.messages import Message, Opaque, Part, ToolCall, ToolResult
@@ -30,7 +31,7 @@ POINTS = {
 }
 
 
-class _Copies:
+class Copies:
     """One hook's copy of the conversation. A message is copied once, however often it is seen."""
 
     def __init__(self) -> None:
@@ -50,7 +51,7 @@ class _Copies:
 
 @dataclass(frozen=True)
 class View:
-    """What a hook sees of a turn."""
+    """What a hook or a guard sees of a turn."""
 
     agent: str
     step: int
@@ -58,12 +59,26 @@ class View:
     seconds_left: float
     tools: tuple[str, ...]  # the names on offer
     _messages: Sequence[Message] = field(repr=False)
-    _copies: _Copies = field(default_factory=_Copies, repr=False, compare=False)
+    _copies: Copies = field(default_factory=Copies, repr=False, compare=False)
+    context: Context = field(default_factory=dict)  # read-only
 
     @cached_property
     def messages(self) -> tuple[Message, ...]:
         """The history and this turn. In `before_finish`, the last is the answer."""
         return self._copies.of(tuple(self._messages))
+
+
+def view_of(run: Run, transcript: Transcript, tools: Toolset, copies: Copies) -> View:
+    return View(
+        run.agent,
+        transcript.steps,
+        run.usage,
+        run.seconds_left,
+        tuple(tools.by_name),
+        (*transcript.history, *transcript.messages),
+        copies,
+        run.context,
+    )
 
 
 def _own(part: Part) -> Part:
@@ -74,24 +89,31 @@ def _own(part: Part) -> Part:
 class Hook:
     """A hook class. A shipped one is the bridge's own code, and is simply called."""
 
+    points = POINTS
+
     def __init__(self, kind: type, *, shipped: bool = False, hosted: bool = False) -> None:
         self.name = kind.__name__
-        self._kind = kind
-        methods = () if shipped else ("__init__", *POINTS)
+        self.kind = kind
+        methods = () if shipped else ("__init__", *self.points)
         self.code = {method: UserCode(f"{self.name}.{method}", hosted=hosted) for method in methods}
         # `__init__` runs where async methods do, since what it opens may be bound to a loop.
         self._is_async = any(
-            inspect.iscoroutinefunction(getattr(kind, point, None)) for point in POINTS
+            inspect.iscoroutinefunction(getattr(kind, point, None)) for point in self.points
         )
 
     async def create(self, run: Run) -> "_Instance":
         try:
-            methods = await self.call("__init__", self._kind, _methods, self._is_async, run)
+            methods = await self.methods(run)
         except CodeFailed as error:
             raise BridgeError(
                 "internal", f"hook {self.name} could not be created: {error}. Fix the hook"
             ) from None
-        return _Instance(self, methods, _Copies())
+        return _Instance(self, methods, Copies())
+
+    async def methods(self, run: Run) -> dict[str, "_Method"]:
+        """Those of a new instance. Raises `CodeFailed`."""
+        read = partial(_methods, self.points)
+        return await self.call("__init__", self.kind, read, self._is_async, run)
 
     async def call(
         self, name: str, work: Callable[[], Any], read: Callable[[Any], T], is_async: bool, run: Run
@@ -115,11 +137,11 @@ class _Method(NamedTuple):
 class _Instance(NamedTuple):
     hook: Hook
     methods: dict[str, _Method]
-    copies: _Copies
+    copies: Copies
 
 
-def _methods(instance: object) -> dict[str, _Method]:
-    found = {point: getattr(instance, point) for point in POINTS if hasattr(instance, point)}
+def _methods(points: Iterable[str], instance: object) -> dict[str, _Method]:
+    found = {point: getattr(instance, point) for point in points if hasattr(instance, point)}
     return {point: _Method(f, inspect.iscoroutinefunction(f)) for point, f in found.items()}
 
 
@@ -171,21 +193,10 @@ class Hooks:
     async def _note(self, instance: _Instance, point: str, subjects: Sequence[Part]) -> str | None:
         if not (method := instance.methods.get(point)):
             return None
-        work = partial(method.call, self._view(instance.copies), *map(_own, subjects))
+        view = view_of(self._run, self._transcript, self._tools, instance.copies)
+        work = partial(method.call, view, *map(_own, subjects))
         try:
             return await instance.hook.call(point, work, _text, method.is_async, self._run)
         except CodeFailed as error:
             self._run.warn(f"hook {instance.hook.name}.{point} failed: {error}")
             return None
-
-    def _view(self, copies: _Copies) -> View:
-        run, transcript = self._run, self._transcript
-        return View(
-            run.agent,
-            transcript.steps,
-            run.usage,
-            run.seconds_left,
-            tuple(self._tools.by_name),
-            (*transcript.history, *transcript.messages),
-            copies,
-        )

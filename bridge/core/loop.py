@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bridge.core.calls import (
+    MAX_CALLS_PER_STEP,
     Decisions,
     as_meant,
     awaiting_approval,
@@ -14,10 +15,11 @@ from bridge.core.calls import (
 from bridge.core.compaction import Compactor
 from bridge.core.events import StepStarted
 from bridge.core.hooks import Hook, Hooks
-from bridge.core.messages import Message, SystemNote, ToolCall, ToolResult, assistant, user
+from bridge.core.messages import Json, Message, SystemNote, ToolCall, ToolResult, assistant, user
 from bridge.core.model import Completion, Model, ModelRequest
 from bridge.core.result import StopReason
 from bridge.core.run import Run
+from bridge.core.screening import Screen, shown
 from bridge.core.tool import NO_TOOLS, Toolset, ToolSupply
 from bridge.core.turn import Form, Handoff, Pause, Reply, Resume, Tier, Transcript, Turn
 
@@ -65,6 +67,9 @@ class Loop:
             if turn.resume
             else Transcript(turn.history, [turn.message])
         )
+        screened = run.binds or run.guards or (turn.resume and Screen.was_in(turn.resume.pause))
+        self.screen = Screen(self.transcript, tools, run) if screened else None
+        self.offer = shown(tools, run.binds) if run.binds else tools
         self.hooks = Hooks(self.transcript, tools, run)
         self.watchdog = Watchdog(run)
 
@@ -81,8 +86,10 @@ class Loop:
             if calls := completion.message.calls:
                 if self.agent.keep_interim_text and (said := completion.message.text.strip()):
                     self.transcript.kept_text += said + "\n\n"
+                if self.screen:
+                    calls = await self.screen.calls(MAX_CALLS_PER_STEP)
                 if waiting := await awaiting_approval(calls, self.tools, run):
-                    return Pause(run.agent, completion.model, self.transcript, run.usage, waiting)
+                    return self.pause(completion.model, waiting, {}, {})
                 if end := await self.use_tools(completion.model, Decisions()):
                     return end
             elif completion.finish == "pause":
@@ -102,7 +109,7 @@ class Loop:
             self.instructions,
             transcript.history,
             transcript.messages,
-            self.tools,
+            self.offer,
             may_call=not last,
             form=self.turn.form or self.agent.form,
             streams=self.run.streams,
@@ -122,7 +129,8 @@ class Loop:
     ) -> Reply | Pause | None:
         """Run the calls of the last message, but for those that `finished` before a pause."""
         run, messages = self.run, self.transcript.messages
-        calls = messages[-1].calls
+        calls = self.screen.final() if self.screen else messages[-1].calls
+        decisions = decisions._replace(screen=self.screen)
         done = surplus_results(calls) | {result.call_id: result for result in finished}
         left = [call for call in calls if call.id not in done]
         parallel = self.agent.parallel_tools
@@ -131,8 +139,7 @@ class Loop:
         results = [done[call.id] for call in calls if call.id in done]
         messages.append(Message("tool", tuple(results)))
         if below := {key: each for key, each in outcomes.items() if isinstance(each, Pause)}:
-            state = {"decided": dict(decisions.own)}
-            return Pause(run.agent, model, self.transcript, run.usage, (), below, state)
+            return self.pause(model, (), below, {"decided": dict(decisions.own)})
         self.watchdog.saw(calls, results)
         for call, result in zip(calls, results, strict=True):
             self.tell(await self.hooks.after_tool(call, result))
@@ -148,7 +155,15 @@ class Loop:
         pause = resume.pause
         own = pause.state.get("decided", {}) | {call.id: resume.approve for call in pause.calls}
         finished = self.transcript.messages.pop().results if pause.below else []
+        if self.screen:
+            await self.screen.go_on(pause, [key for key in own if own[key]], MAX_CALLS_PER_STEP)
         return await self.use_tools(pause.model, Decisions(own, resume), finished)
+
+    def pause(
+        self, model: str | None, waiting: Sequence[ToolCall], below: dict[str, Pause], state: Json
+    ) -> Pause:
+        state |= self.screen.state if self.screen else {}
+        return Pause(self.run.agent, model, self.transcript, self.run.usage, waiting, below, state)
 
     def tell(self, notes: Sequence[str]) -> bool:
         self.transcript.messages += [user(SystemNote(NOTE + note)) for note in notes]

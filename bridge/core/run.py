@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.events import Event, Warned
@@ -57,6 +57,19 @@ class Limits:
 Listener = Callable[["Run", Event], None]
 
 
+class Guarding(Protocol):
+    """A guard, as it was made for this turn. See `core/guards.py`."""
+
+    name: str
+    kind: type
+
+    def has(self, point: str) -> bool: ...
+
+    async def ask(
+        self, point: str, view: Any, subjects: Sequence[tuple[Any, ...]], run: Run
+    ) -> list[Any]: ...
+
+
 @dataclass(slots=True, eq=False)
 class Run:
     agent: str
@@ -74,6 +87,9 @@ class Run:
     parent: Run | None = None
     parent_call: str | None = None
     context: Context = field(default_factory=lambda: NO_CONTEXT)  # the same at every depth
+    binds: Context = field(default_factory=lambda: NO_CONTEXT)  # the context's name, by parameter
+    guards: tuple[Guarding, ...] = ()  # for calls and results: its agent's, then those above
+    own_guards: tuple[Guarding, ...] = ()  # for its input and its answer
     started: float = field(default_factory=time.monotonic)
     begun: bool = False  # its agent has been given the turn, so tools may have run
     resumed: bool = False  # it takes a paused run further
@@ -166,6 +182,8 @@ class Run:
             parent=self,
             parent_call=call_id,
             context=self.context,
+            binds=self.binds,
+            guards=self.guards,
             warnings=self.warnings,
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -57,6 +58,12 @@ class Toolset:
     def as_meant(self, call: ToolCall) -> ToolCall:
         tool = self.by_name.get(call.name)
         return call._replace(input=tool.decode(call.input)) if tool and tool.decode else call
+
+    def with_tools(self, tools: Iterable[Tool]) -> Toolset:
+        """The same set in all else."""
+        other = copy.copy(self)
+        other.by_name, other._encodings = {tool.name: tool for tool in tools}, {}
+        return other
 
     def encoded(self, encode: Callable[[Toolset], T]) -> T:
         """`encode(self)`, computed once. Pass the same function each time."""

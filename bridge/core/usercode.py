@@ -20,6 +20,8 @@ MAX_HUNG = MAX_THREADS
 class CodeFailed(Exception):
     """The code raised, or was not run. `str()` says which, and runs none of that code."""
 
+    raised = ""  # the name of the exception's class
+
 
 class _Outcome(NamedTuple):
     value: Any = None
@@ -140,4 +142,6 @@ def _failed(error: BaseException) -> _Outcome:
         text = f"{type(error).__name__}: {error}".removesuffix(": ")
     except BaseException:
         text = type(error).__name__
-    return _Outcome(failure=CodeFailed(text))
+    failure = CodeFailed(text)
+    failure.raised = type(error).__name__
+    return _Outcome(failure=failure)

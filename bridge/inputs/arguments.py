@@ -16,6 +16,7 @@ from bridge.inputs.history import History
 from bridge.inputs.media import MAX_FILES, MAX_IMAGES, MediaReader, list_images
 from bridge.inputs.transcript import file_entry, image_entry, to_entries
 from bridge.inputs.values import Warnings, absent, invalid, read_flag, read_form, read_text
+from bridge.schema.form import SchemaForm
 
 MAX_ARGUMENTS = 64
 MAX_CONVERSATION_ID_CHARS = 256
@@ -61,6 +62,14 @@ class Arguments:
     turn_id: str | None = None  # of a turn that goes on after a pause
     context: Context | None = None  # and the context that it had
     recalled: Recalled | None = None  # the history is a continuation's, and not the caller's
+    rewritten: bool = False  # `turn` is not what the caller would send again
+
+    def take(self, guarded: Turn) -> None:
+        """From here on, nothing is kept of what a guard has replaced."""
+        if guarded.form is not self.turn.form and isinstance(guarded.form, SchemaForm):
+            self.schema = guarded.form.document
+        self.rewritten = guarded is not self.turn
+        self.turn = guarded
 
     def as_sent(self) -> Json:
         """The arguments that would start this turn again. `continuation`, a token, is left out."""

@@ -36,7 +36,7 @@ class SchemaForm:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        document = schema.document
+        self.document = document = schema.document  # as it was given
         self._wrapped = document.get("type") != "object" or bool(_NOT_AT_THE_ROOT & document.keys())
         self.schema = _under_result(document) if self._wrapped else document
 

@@ -13,15 +13,16 @@ from bridge.catalog import Catalog, InUse
 from bridge.config import Settings
 from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.errors import BridgeError, bare
-from bridge.core.events import TurnFailed, TurnFinished, TurnStarted
+from bridge.core.events import ToolApproved, ToolRefused, TurnFailed, TurnFinished, TurnStarted
+from bridge.core.guards import Veto
 from bridge.core.result import Result, WaitingCall
 from bridge.core.run import Caller, Run
 from bridge.core.text import answering
 from bridge.core.turn import Reply
 from bridge.inputs import Arguments, read_flag, read_token, refuse_others
 from bridge.service.admission import Admission
-from bridge.service.approvals import APPROVAL_SECONDS, Approvals
-from bridge.service.context import context_of
+from bridge.service.approvals import APPROVAL_SECONDS, Approvals, ResumeTurn
+from bridge.service.context import context_of, pinned
 from bridge.service.deadlines import Deadlines
 from bridge.service.paused import PausedTurn
 from bridge.service.pending import MAX_HANDLE_CHARS, Pending
@@ -82,25 +83,29 @@ class Service:
         """`run`, and again after each approval that the origin can ask for by itself."""
         result = await self.run(request, origin)
         while result.calls and (origin.ask or origin.page):
-            decision = await self._ask(result.calls, origin)
+            decision, via = await self._ask(result.calls, origin)
             if isinstance(decision, Unanswered) and not origin.page:
                 break
-            result = await self.run(await self.approvals.answer(result, decision, origin), origin)
+            request = await self.approvals.answer(result, decision, origin, via)
+            result = await self.run(request, origin)
         return result
 
-    async def _ask(self, calls: Sequence[WaitingCall], origin: Origin) -> bool | Unanswered:
+    async def _ask(
+        self, calls: Sequence[WaitingCall], origin: Origin
+    ) -> tuple[bool | Unanswered, str]:
+        """The decision, and where it was asked for."""
         try:
             async with self._deadlines.after(ASK_SECONDS):
                 if origin.ask and (approve := await origin.ask(calls)) is not None:
-                    return approve
+                    return approve, "form"
                 if origin.page:
-                    return await origin.page(calls, origin.on_page)
+                    return await origin.page(calls, origin.on_page), "page"
         except Unanswered as reason:
             log.warning("nobody answered a request for approval: %s", reason)
-            return reason
+            return reason, "page"
         except TimeoutError:
             pass
-        return Unanswered("the client's form was left open")
+        return Unanswered("the client's form was left open"), "form"
 
     async def run(self, request: Request, origin: Origin) -> Result:
         """One turn: authorise, admit, read, run, dispose. Raises only `BridgeError`."""
@@ -111,16 +116,24 @@ class Service:
         # A frame of its own, which an error's traceback does not keep: it holds the conversation.
         async def take() -> Result:
             zone = catalog.settings.server.zone
-            run.context = MappingProxyType(context_of(origin, zone, strict=entry.uses_context))
+            context = context_of(origin, zone, strict=entry.uses_context)
+            run.context, bound = MappingProxyType(context), pinned(origin, entry.bound)
+            if origin.on_bound:
+                origin.on_bound(bound)
             async with self._deadlines.of_turn(run):
                 await self._admission.enter(entry, origin)
                 try:
                     arguments = await request.read(catalog, origin)
-                    if arguments.turn.continuation:
-                        arguments = await self._sessions.recall(arguments, entry, origin)
                     with answering(lambda: (arguments.as_sent(), arguments.warnings)):
+                        if arguments.context:
+                            run.context = MappingProxyType(arguments.context)
+                        if entry.policy:  # before the recall, as what is kept has passed already
+                            arguments.take(await entry.policy.admit(arguments.turn, run))
+                        if arguments.turn.continuation:
+                            arguments = await self._sessions.recall(arguments, entry, origin)
                         _begin(run, arguments, origin)
-                        reply = await entry.agent.respond(arguments.turn, run)
+                        _tell_decision(run, request, arguments, context)
+                        reply = await entry.respond(arguments.turn, run)
                 finally:
                     self._admission.leave(entry, origin.caller)
             if isinstance(reply, Reply):
@@ -128,7 +141,7 @@ class Service:
                     keep = self._sessions.keep(reply.transcript, arguments, entry, origin, run)
                     reply.continuation = await keep
                 return result_of(reply, entry, arguments, run)
-            paused = PausedTurn.of(reply, entry.settings.type, arguments, run)
+            paused = PausedTurn.of(reply, entry.settings.type, arguments, run, bound)
             return paused_result(reply, run, await self.approvals.issue(paused, origin.caller))
 
         with self._running, catalog.in_use:
@@ -228,13 +241,19 @@ def _begin(run: Run, arguments: Arguments, origin: Origin) -> None:
     run.conversation_id = arguments.conversation_id
     if resume:
         run.usage = resume.pause.usage
-    if arguments.context:
-        run.context = MappingProxyType(arguments.context)
     if origin.on_begun:
         origin.on_begun()
     run.emit(TurnStarted(None if resume else arguments.as_sent))
     for warning in arguments.warnings:
         run.warn(warning)
+
+
+def _tell_decision(run: Run, request: Request, arguments: Arguments, context: Context) -> None:
+    if isinstance(request, ResumeTurn) and (resume := arguments.turn.resume):
+        decided = ToolApproved if resume.approve else ToolRefused
+        by = None if resume.approve is None else run.caller.name
+        for call in resume.pause.waiting():
+            run.emit(decided(call._replace(input={}), by, request.via, context))
 
 
 def _failed(run: Run, cause: BaseException) -> BaseException:
@@ -244,6 +263,8 @@ def _failed(run: Run, cause: BaseException) -> BaseException:
         error.turn_id = run.turn_id
     if not run.begun:
         run.emit(TurnStarted())  # listeners rely on a start before every end
+    if isinstance(error, Veto):
+        error.report(run)
     run.emit(TurnFailed(error, time.monotonic() - run.started))
     return bare(error or cause)
 

@@ -17,6 +17,7 @@ from bridge.core.result import Result
 from bridge.core.run import Caller
 from bridge.core.seal import open_for, seal_for
 from bridge.inputs import Arguments, absent, read_flag, read_token, refuse_others
+from bridge.service.context import holds, not_held, pinned
 from bridge.service.marks import SPENT, UNSPENT, Marks
 from bridge.service.paused import PausedTurn
 from bridge.service.requests import Origin, Unanswered, read_sent
@@ -64,12 +65,15 @@ class Approvals:
         if absent(arguments.get("approve")):
             raise BridgeError("invalid_request", "approve is missing. Send true or false")
         approve = read_flag(arguments["approve"], "approve")
-        return ResumeTurn(self, await self.open(token, origin), approve, repeated)
+        via = "resume" if repeated is None else "form"
+        return ResumeTurn(self, await self.open(token, origin), approve, repeated, via)
 
     async def answer(
-        self, paused: Result, approve: bool | Unanswered, origin: Origin
+        self, paused: Result, approve: bool | Unanswered, origin: Origin, via: str = "form"
     ) -> "ResumeTurn":
-        return ResumeTurn(self, await self.open(paused.resume_token or "", origin), approve)
+        return ResumeTurn(
+            self, await self.open(paused.resume_token or "", origin), approve, via=via
+        )
 
     async def lightened(self, token: str, origin: Origin) -> str:
         """The same approval, in a token that needs send_message's arguments repeated."""
@@ -84,7 +88,10 @@ class Approvals:
                 "invalid_request",
                 "this resume_token was issued for another agent. Send it to that one, or to /mcp",
             )
-        return Ticket(PausedTurn(state), mark, in_redis)
+        paused = PausedTurn(state)
+        if not holds(origin, paused.bound):
+            raise not_held(KIND, paused.bound)
+        return Ticket(paused, mark, in_redis)
 
     async def spend(self, ticket: Ticket, caller: Caller) -> None:
         """Returns for one caller of all that present this token, and raises for the others."""
@@ -116,6 +123,7 @@ class ResumeTurn:
     ticket: Ticket
     approve: bool | Unanswered
     repeated: Json | None = None
+    via: str = "resume"  # as `ToolDecided` has it
 
     @property
     def agent(self) -> str:
@@ -127,7 +135,11 @@ class ResumeTurn:
     async def read(self, catalog: Catalog, origin: Origin) -> Arguments:
         """The token is spent last, once the turn has its slot and nothing stands in its way."""
         paused = self.ticket.paused
-        _check_resumable(catalog.entries[self.agent], paused)
+        entry = catalog.entries[self.agent]
+        _check_resumable(entry, paused)
+        # For a bind that is newer than the pause.
+        if not pinned(origin, entry.bound).items() <= paused.state.get("context", {}).items():
+            raise not_held(KIND, sorted(entry.bound))
         if paused.is_light:
             sent = await read_sent(self.repeated or {}, catalog, origin)
             paused = await asyncio.to_thread(paused.refilled, sent.turn)

@@ -33,6 +33,7 @@ class Job:
         self.stored = asyncio.Event()  # it has ended, and its record has been offered to Redis
         self._listeners: list[Listener] = []
         self._run: Run | None = None
+        self._bound: dict[str, str] = {}
         self._steps = 0
         self._doing = "waiting for a free slot"
         self._recent: deque[str] = deque(maxlen=MAX_RECENT_TOOLS)
@@ -43,6 +44,7 @@ class Job:
             origin,
             listener=self,
             on_accepted=self.accepted.set,
+            on_bound=self._bound.update,
             on_begun=self.begun.set,
             on_page=partial(self._page_opened, origin),
         )
@@ -94,10 +96,10 @@ class Job:
             self._listeners = [each for each in self._listeners if each not in listeners]
 
     def running(self, handle: str) -> Record:
-        return Record(self.agent, self.created, self._pending(handle))
+        return Record(self.agent, self.created, self._pending(handle), bound=self._bound)
 
     def ended(self, handle: str) -> Record:
-        return Record(self.agent, self.created, self._outcome(handle))
+        return Record(self.agent, self.created, self._outcome(handle), bound=self._bound)
 
     def _outcome(self, handle: str) -> Result | BridgeError:
         if self.task.cancelled():

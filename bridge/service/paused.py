@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from bridge.core.context import Context
 from bridge.core.errors import BridgeError
 from bridge.core.messages import (
     Json,
@@ -34,7 +35,9 @@ class PausedTurn:
     state: Json
 
     @classmethod
-    def of(cls, pause: Pause, kind: str, arguments: Arguments, run: Run) -> "PausedTurn":
+    def of(
+        cls, pause: Pause, kind: str, arguments: Arguments, run: Run, bound: Context
+    ) -> "PausedTurn":
         state = {
             **_pack_pause(pause),
             "kind": kind,
@@ -42,6 +45,8 @@ class PausedTurn:
             "conversation_id": run.conversation_id,
             "warnings": run.warnings,
             "context": dict(run.context),
+            "bound": bound,
+            "rewritten": arguments.rewritten,
             # As text, because it may hold what orjson refuses, such as a very large `maximum`.
             "schema": json.dumps(decoded(arguments.schema, "response_schema")),
             "tier": arguments.turn.tier,
@@ -60,6 +65,11 @@ class PausedTurn:
         return str(self.state.get("kind", "standard"))
 
     @property
+    def bound(self) -> Context:
+        """The values that whoever goes on with it must have too."""
+        return dict(self.state.get("bound", {}))
+
+    @property
     def is_light(self) -> bool:
         return "digest" in self.state
 
@@ -70,6 +80,8 @@ class PausedTurn:
     def light(self) -> "PausedTurn":
         """With only a digest of what the caller sent, for a caller who will send that again."""
         state = self.state
+        if state.get("rewritten"):
+            return self
         history = [] if self._history_was_sent else state["history"]
         rest = {"history": history, "messages": state["messages"][1:], "digest": _digest(state)}
         return PausedTurn({**state, **rest})

@@ -4,11 +4,13 @@ import asyncio
 import secrets
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from bridge.core.errors import BridgeError
 from bridge.core.result import Result
 from bridge.service.approvals import Approvals
+from bridge.service.context import holds
 from bridge.service.job import Converse, Job, cancelled
 from bridge.service.records import (
     BEAT_SECONDS,
@@ -86,7 +88,7 @@ class Pending:
         while True:
             job = self._jobs.get(key)
             record = job.running(handle) if job else await self._records.read(key, origin)
-            if record is None or not origin.reaches(record.agent):
+            if record is None or not (origin.reaches(record.agent) and holds(origin, record.bound)):
                 raise _unknown()
             left = end - time.monotonic()
             if record.state != "pending" or left <= 0:
@@ -112,7 +114,7 @@ class Pending:
         if record.state == "approval":
             ticket = await self._approvals.open(record.result.resume_token or "", origin)
             await self._approvals.spend(ticket, origin.caller)
-            record = Record(record.agent, record.created, cancelled(record.result))
+            record = replace(record, outcome=cancelled(record.result), updated=time.time())
             await self._records.store(key, record, origin.caller)
         return record
 
@@ -169,7 +171,8 @@ class Pending:
 def _unknown() -> BridgeError:
     return BridgeError(
         "not_found",
-        "no turn has this handle. Send it exactly as it was given, with the same credentials. "
+        "no turn has this handle. Send it exactly as it was given, with the same credentials "
+        "and context. "
         f"A result is kept for up to {KEEP_SECONDS / 60:g} minutes; without server.redis_url, "
         "only by the process that issued the handle, and it is lost when that stops",
     )

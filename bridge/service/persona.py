@@ -40,7 +40,8 @@ class PersonaChat:
         if not origin.caller.chat_api:
             raise BridgeError("forbidden", "this route needs a key that has `chat_api: true`")
         agent = PersonaAgent(_persona(catalog, self.chat.agent), _agent(catalog, self.chat))
-        return Entry(NAME, _SETTINGS, agent)
+        policy = catalog.default_policy
+        return Entry(NAME, _SETTINGS, agent, policy=policy, uses_context=policy is not None)
 
     async def read(self, catalog: Catalog, origin: Origin) -> Arguments:
         return await read_sent({name: self.body.get(name) for name in ARGUMENTS}, catalog, origin)

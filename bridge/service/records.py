@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from bridge.core.context import Context
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.result import Result
@@ -42,6 +43,7 @@ class Record:
     created: float
     outcome: Result | BridgeError
     updated: float = field(default_factory=time.time)
+    bound: Context = field(default_factory=dict)  # the values that a caller must have to see it
 
     @property
     def state(self) -> str:
@@ -131,16 +133,19 @@ def _pack(record: Record) -> list[Any]:
     else:
         output = [end.output] if end.structured else []
         outcome = {"result": [end.text, output, end.stop_reason, list(end.usage), end.fields]}
+    if record.bound:
+        outcome["bound"] = record.bound
     return [record.agent, record.created, outcome, record.updated]
 
 
 def _unpack(packed: list[Any]) -> Record:
     agent, created, outcome, updated = packed
+    bound = outcome.get("bound", {})
     if "error" in outcome:
         code, message, retry_after, turn_id = outcome["error"]
         error = BridgeError(code, message, retry_after=retry_after)
         error.turn_id = turn_id
-        return Record(agent, created, error, updated)
+        return Record(agent, created, error, updated, bound)
     text, output, _, _, fields = outcome["result"]
     result = Result.from_json({**fields, "text": text, "output": next(iter(output), None)}, agent)
-    return Record(agent, created, replace(result, structured=bool(output)), updated)
+    return Record(agent, created, replace(result, structured=bool(output)), updated, bound)

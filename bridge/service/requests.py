@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from bridge.agents import Entry
 from bridge.catalog import Catalog
+from bridge.core.context import Context
 from bridge.core.errors import BridgeError
 from bridge.core.loop import LoopAgent
 from bridge.core.messages import user
@@ -54,6 +55,7 @@ class Origin:
     # For a turn that may outlive its request: admission can no longer turn it away,
     on_accepted: Callable[[], None] | None = None
     on_begun: Callable[[], None] | None = None  # and the request has been read
+    on_bound: Callable[[Context], None] | None = None  # before both: the values that it binds
     on_page: Callable[[], None] = lambda: None  # a page has opened, and the person must be told
 
     def reaches(self, agent: str) -> bool:

@@ -36,12 +36,13 @@ class Telemetry:
 
     def configure(self, settings: Settings) -> None:
         """Follow a reload. The logs' level and format are for `configure_logging`."""
-        content = settings.logging.content
+        content, context = settings.logging.content, settings.logging.context
         self.metrics.expect(name for name, agent in settings.agents.items() if agent.expose)
-        self._sinks = [self.metrics.listen, TurnLog(content).listen]
+        self._sinks = [self.metrics.listen, TurnLog(content, context).listen]
         if folder := settings.traces.dir:
             self._traces = self._traces or Traces(folder)
             self._traces.folder, self._traces.content = folder, content
+            self._traces.context = context
             self._sinks.append(self._traces.listen)
         if self._spans:
             self._spans.content = content

@@ -1,7 +1,12 @@
 """The one JSON form of an event, for SSE and for traces."""
 
+from collections.abc import Sequence
+
 from bridge.core import events
+from bridge.core.context import Context
 from bridge.core.messages import Json
+from bridge.core.run import Run
+from bridge.telemetry.excerpt import excerpt
 
 
 def describe(event: events.Event, *, content: bool) -> Json:
@@ -15,6 +20,16 @@ def describe(event: events.Event, *, content: bool) -> Json:
     if event.parent:
         head |= {"parent": event.parent, "parent_call": event.parent_call}
     return head | _details(event, content)
+
+
+def who(run: Run, names: Sequence[str]) -> Json:
+    """Whose turn it is, for logs and traces. `names` are those of `logging.context`."""
+    caller = {"caller": excerpt(run.caller.name, None)}
+    return caller | {"context": listed(run.context, names)} if names else caller
+
+
+def listed(context: Context, names: Sequence[str]) -> Json:
+    return {name: excerpt(context[name], None) for name in names if name in context}
 
 
 def outcome_of(event: events.TurnFinished | events.TurnFailed) -> str:
@@ -38,6 +53,12 @@ def _details(event: events.Event, content: bool) -> Json:
         case events.ToolFinished():
             ending = {"outcome": event.outcome, "seconds": round(event.seconds, 4)}
             return _tool(event) | ending | ({"result": event.result.text} if content else {})
+        case events.ToolDecided():
+            call = {"id": event.call.id, "name": event.call.name, "call_agent": event.call.agent}
+            return call | {"by": event.by, "via": event.via}
+        case events.GuardBlocked():
+            call = {"id": event.call.id, "name": event.call.name} if event.call else {}
+            return {"guard": event.guard, "what": event.what, **call, "reason": event.reason}
         case events.Note():
             return {"hook": event.hook, "text": event.text}
         case events.Compacted():

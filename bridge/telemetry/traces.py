@@ -4,15 +4,16 @@ import contextlib
 import logging
 import os
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 import orjson
 
-from bridge.core.events import Event, TurnStarted
+from bridge.core.events import Event, ToolDecided, TurnStarted
 from bridge.core.messages import Json
 from bridge.core.run import Run
-from bridge.telemetry.describe import describe
+from bridge.telemetry.describe import describe, listed, who
 from bridge.telemetry.excerpt import excerpt, recorded
 from bridge.telemetry.spool import Spool
 
@@ -24,10 +25,11 @@ MAX_FOLDER_BYTES = 256 * 1024 * 1024
 _FACTS = frozenset(
     {"event", "turn_id", "agent", "parent", "step", "steps", "outcome", "stop_reason", "label"}
     | {"hook", "seconds", "first_token_seconds", "usage", "tokens_before", "tokens_after"}
+    | {"guard", "what", "via"}
 )
 # Chosen outside, and so to be clipped.
-_NAMES = frozenset({"conversation_id", "model", "id", "name", "parent_call"})
-_CONTENT = frozenset({"text", "interim_text", "input", "result", "output", "error"})
+_NAMES = frozenset({"conversation_id", "model", "id", "name", "parent_call", "by", "call_agent"})
+_CONTENT = frozenset({"text", "interim_text", "input", "result", "output", "error", "reason"})
 _TRACE_ID = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-")
 _FILES = "trace-????????T????????????-*.jsonl"
 _LINE = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
@@ -39,6 +41,7 @@ class Traces:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.content = False
+        self.context: Sequence[str] = ()
         self._path: Path | None = None
         self._size = 0
         self._failing = False
@@ -59,8 +62,10 @@ class Traces:
                 record[key] = excerpt(value, run.caller.token)
             elif key == "error" and isinstance(value, dict):
                 record[key] = {"code": value["code"]}  # the message may quote the conversation
+        record |= who(run, self.context)
+        if isinstance(event, ToolDecided) and self.context:
+            record["by_context"] = listed(event.context, self.context)
         if isinstance(event, TurnStarted):
-            record["caller"] = run.caller.label
             if trace := _TRACE_ID.match(run.traceparent or ""):
                 record["trace_id"] = trace[1]
             if self.content and event.arguments:

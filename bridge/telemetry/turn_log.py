@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 
 from bridge.core.events import (
     Event,
@@ -13,7 +14,7 @@ from bridge.core.events import (
 )
 from bridge.core.messages import Json
 from bridge.core.run import Run
-from bridge.telemetry.describe import outcome_of
+from bridge.telemetry.describe import outcome_of, who
 from bridge.telemetry.excerpt import excerpt, recorded
 
 # An error's message opens with the bridge's own words, perhaps after a model's name. What it
@@ -24,8 +25,8 @@ log = logging.getLogger("bridge.turn")
 
 
 class TurnLog:
-    def __init__(self, content: bool) -> None:
-        self._content = content
+    def __init__(self, content: bool, context: Sequence[str] = ()) -> None:
+        self._content, self._context = content, context
 
     def listen(self, run: Run, event: Event) -> None:
         if isinstance(event, TurnFinished | TurnFailed):
@@ -45,7 +46,7 @@ class TurnLog:
     def _close(self, run: Run, event: TurnFinished | TurnFailed) -> None:
         level = logging.INFO
         facts: Json = {
-            "caller": run.caller.label,
+            **who(run, self._context),
             "outcome": outcome_of(event),
             "seconds": round(event.seconds, 4),
         }

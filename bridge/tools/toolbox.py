@@ -16,6 +16,7 @@ from bridge.core.messages import MAX_NAME_CHARS, spelled
 from bridge.core.run import Run
 from bridge.core.tool import Tool, Toolset
 from bridge.schema.decoding import decoded
+from bridge.tools.binds import BindCheck
 from bridge.tools.functions import load_functions
 from bridge.tools.handoffs import handoff_tool
 from bridge.tools.loading import Offer
@@ -66,6 +67,8 @@ class Toolbox:
         self._used = list(dict.fromkeys(use.name for use in self._agent.mcp_servers))
         further = [use.name for each in self._subagents.values() for use in each.uses]
         self._watched = list(dict.fromkeys([*self._used, *further]))
+        self.bind_checks: list[BindCheck] = []  # the catalog adds those that hold for this agent
+        self._last_opened: Toolset | None = None
         self._assembled = lru_cache(ASSEMBLIES_KEPT)(self._assemble)
         if strays := self._assembly(dict.fromkeys(self._watched)).strays:
             key = ("agents", name, "approve")
@@ -77,6 +80,11 @@ class Toolbox:
         assembly = self._assembly(self._latest() | opened, down)
         if assembly.strays:
             raise BridgeError("internal", self._describe(assembly))
+        if run.binds:
+            self._last_opened = self._last_opened if down else assembly.tools
+            for check in self.bind_checks:
+                if check.parameter in run.binds and (problem := check.problem):
+                    raise BridgeError("internal", problem)
         for warning in assembly.warnings:
             run.warn(warning)
         return assembly.tools
@@ -85,6 +93,11 @@ class Toolbox:
         """The tools as last listed, or None while one of the agent's servers has never been."""
         latest = self._latest()
         return self._assembly(latest).tools if all(latest[name] for name in self._used) else None
+
+    def last_known(self) -> Toolset | None:
+        """As `known`, or else as a turn had them, of a server that lists for each caller."""
+        known = self.known()
+        return self._last_opened if known is None else known
 
     @property
     def problem(self) -> str | None:

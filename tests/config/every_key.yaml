@@ -34,6 +34,7 @@ mcp_servers:
     optional: true
     forward_token: true
     per_turn: true
+    context_headers: {X-User: user}
   tracker: {url: "https://tracker.example/mcp", oauth: true}
   erp:
     url: https://erp.example/mcp
@@ -59,6 +60,9 @@ agents:
     hooks: [act_dont_plan, checks.py:RequireSources]
     approve: ["files__write_*"]
     subagent_approvals: true
+    show_context: [date]
+    bind: {customer_id: user}
+    guards: [checks.py:NoCards]
     parallel_tools: true
     keep_interim_text: false
     share_transcript: true
@@ -123,5 +127,5 @@ auth:
   public_registry: true
 
 chat_api: {enabled: false, models: [], allow_endpoints: [], max_messages: 10, always_200: false}
-logging: {level: info, format: auto, content: false}
+logging: {level: info, format: auto, content: false, context: [tenant]}
 traces: {dir: null}

@@ -217,7 +217,8 @@ class Steps:
                 outcome, text = "paused", "Waiting for a person's approval."
                 self._paused[call.id] = end
                 return None
-            outcome, text = "ok", clip(end.text, run.limits.tool_result_chars)
+            # No guard of the workflow's has seen it.
+            outcome, text = "ok", "" if run.guards else clip(end.text, run.limits.tool_result_chars)
             self._transcript.steps += end.transcript.steps
             if (stop := STOPS.get(end.stop_reason)) and not answers:
                 run.warn(f"step {self._at.index + 1}, {name}, {stop}")

@@ -91,6 +91,10 @@ class Connection:
     def unauthorized(self) -> bool:
         return isinstance(self._wire, Endpoint) and self._wire.unauthorized
 
+    @property
+    def turned_away(self) -> bool:
+        return isinstance(self._wire, Endpoint) and self._wire.turned_away
+
     async def call(self, tool: str, arguments: Json, seconds: float) -> types.CallToolResult:
         """Raises `NotSent`, `NoLogin`, or an `MCPError`: the server's, or one for a loss."""
         self._calls += 1

@@ -47,6 +47,11 @@ class Endpoint:
     def unauthorized(self) -> bool:
         return self._status in (401, 403)
 
+    @property
+    def turned_away(self) -> bool:
+        """As a server does with a request that lacks a header."""
+        return self.unauthorized or self._status in (400, 422)
+
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
         url, limit = self._settings.url or "", MAX_MESSAGE_BYTES

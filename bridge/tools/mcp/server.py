@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import re
 import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from string import punctuation
+from urllib.parse import quote
 
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
@@ -82,8 +85,10 @@ class ToolServer:
     def link_for(self, run: Run) -> Link:
         # A token gets a connection of its own: servers tie sessions, cookies and lists to it.
         token = run.caller.token if self._settings.forward_token else None
-        if (token or self._settings.per_turn) and run not in self._private:
-            self._private[run] = self._take_back(run, token) or self._link(token)
+        named = self._settings.context_headers  # and so do a context's values
+        if (token or named or self._settings.per_turn) and run not in self._private:
+            headers = {header: _header_value(run.context[name]) for header, name in named.items()}
+            self._private[run] = self._take_back(run, token) or self._link(token, headers)
             run.defer(partial(self._leave, run, token))
         link = self._private.get(run, self._shared)
         link.current()
@@ -142,13 +147,15 @@ class ToolServer:
                 return await from_mcp(await connection.call(tool, arguments, seconds))
         raise NoConnection(connection.fault)
 
-    def _link(self, token: str | None) -> Link:
+    def _link(self, token: str | None, headers: dict[str, str] | None = None) -> Link:
         settings = self._settings
+        if headers:
+            settings = settings.model_copy(update={"headers": settings.headers | headers})
         connect = partial(
             Connection, self._name, settings, self._folder, token, self._read, login=self._login
         )
         # One caller's token, good or bad, says nothing of the server's health or others' tools.
-        report = (lambda _: None) if token else self._report
+        report = (lambda _: None) if token or headers else self._report
         return Link(connect, report, patience=RESTART_SECONDS if settings.url else 0)
 
     def _take_back(self, run: Run, token: str | None) -> Link | None:
@@ -194,6 +201,8 @@ class ToolServer:
             self.health.set("ok")
         elif connection.unauthorized and self._settings.forward_token:
             self.health.set("ok", "it answers, and wants a caller's token")
+        elif connection.turned_away and self._settings.context_headers:
+            self.health.set("ok", "it answers, and wants a caller's context")
         else:
             self.health.set("error", connection.fault)
         if self.health.status == "error" != before:
@@ -207,6 +216,12 @@ async def _look(link: Link) -> None:
     if connection.listing:
         connection.look_again()
     await connection.settled.wait()
+
+
+def _header_value(text: str) -> str:
+    """Printable ASCII as it is, but for `%`, and the spaces at either end that HTTP would drop."""
+    quoted = quote(text, safe=punctuation.replace("%", "") + " ")
+    return re.sub(r"\A | \Z", "%20", quoted)
 
 
 def _failure(text: str) -> ToolOutput:

@@ -1,0 +1,96 @@
+"""An agent's binds and guards, around an agent of any kind, whoever asks it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from bridge.agents.guarded_text import checked_input, checked_reply
+from bridge.core.errors import BridgeError
+from bridge.core.events import Event, ModelFinished, Note, ToolFinished, ToolStarted
+from bridge.core.guards import ANSWER, CALL, RESULT, Guard, Veto
+from bridge.core.run import Run
+from bridge.core.turn import Agent, Form, Pause, Reply, Turn
+from bridge.tools.binds import BindCheck
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """`admit`, then `respond`. The service records the turn's start between the two."""
+
+    guards: Sequence[Guard]
+    binds: Mapping[str, str] = field(default_factory=dict)
+    form: Form | None = None  # the agent's own, which an answer must still have once it is changed
+    checks: list[BindCheck] = field(default_factory=list)  # filled once all agents are built
+
+    @property
+    def problem(self) -> str | None:
+        """Why turns fail until agents.yaml is fixed."""
+        return next(filter(None, (check.problem for check in self.checks)), None)
+
+    async def admit(self, turn: Turn, run: Run) -> Turn:
+        """Put the run under this policy, and give the turn as its guards let it in."""
+        if problem := self.problem:
+            raise BridgeError("internal", problem)
+        run.binds = {**self.binds, **run.binds}
+        # One that stands above as well, as those in `defaults` do, is to see each call once.
+        above = {guard.kind: guard for guard in run.guards}
+        own = [above.get(guard.kind) or await guard.for_turn(run) for guard in self.guards]
+        run.own_guards = tuple(own)
+        run.guards = (*(guard for guard in own if guard.kind not in above), *run.guards)
+        return turn if turn.resume else await checked_input(turn, run)
+
+    async def respond(self, agent: Agent, turn: Turn, run: Run) -> Reply | Pause:
+        if not any(guard.has(ANSWER) for guard in run.own_guards):
+            return await agent.respond(turn, run)
+        with _holding_back(run):
+            reply = await agent.respond(turn, run)
+        if isinstance(reply, Pause):
+            return reply
+        return await checked_reply(reply, turn.form or self.form, run)
+
+
+@dataclass(frozen=True, slots=True)
+class Governed:
+    """An agent with its policy, as another agent runs it."""
+
+    policy: Policy
+    agent: Agent
+
+    async def respond(self, turn: Turn, run: Run) -> Reply | Pause:
+        try:
+            return await self.policy.respond(self.agent, await self.policy.admit(turn, run), run)
+        except Veto as veto:
+            veto.report(run)
+            raise
+
+
+@contextmanager
+def _holding_back(run: Run) -> Iterator[None]:
+    """Nothing is streamed, and no event or error has text that no guard has seen."""
+    streams, listeners = run.streams, run.listeners
+
+    def unread(source: Run, point: str) -> bool:
+        return not any(guard.has(point) for guard in source.guards)
+
+    def relay(source: Run, event: Event) -> None:
+        if isinstance(event, ModelFinished):
+            event = replace(event, interim_text="")
+        elif isinstance(event, Note):
+            event = replace(event, text="")
+        elif isinstance(event, ToolStarted | ToolFinished) and unread(source, CALL):
+            event = replace(event, call=event.call._replace(input={}))
+        if isinstance(event, ToolFinished) and unread(source, RESULT):
+            event = replace(event, result=event.result._replace(text=""))
+        for listener in listeners:
+            listener(source, event)
+
+    run.streams, run.listeners = False, (relay,)
+    try:
+        yield
+    except BridgeError as error:
+        if error.code == "invalid_output":
+            what = "the answer misses its schema. It is not quoted, since no guard has passed it"
+            raise BridgeError(error.code, what) from None
+        raise
+    finally:
+        run.streams, run.listeners = streams, listeners

@@ -1,0 +1,141 @@
+"""Guards decide what passes: a caller's text, a call, its result, and the answer."""
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import orjson
+
+from bridge.core.errors import BridgeError
+from bridge.core.events import GuardBlocked
+from bridge.core.hooks import Hook, View
+from bridge.core.messages import ToolCall
+from bridge.core.run import Run
+from bridge.core.text import encodable, for_caller
+from bridge.core.usercode import CodeFailed
+
+MAX_REASON_CHARS = 500
+
+INPUT, CALL, RESULT, ANSWER = "check_input", "check_call", "check_result", "check_answer"
+POINTS = {
+    INPUT: ("view", "text"),
+    CALL: ("view", "call"),
+    RESULT: ("view", "call", "result"),
+    ANSWER: ("view", "text"),
+}
+
+log = logging.getLogger(__name__)
+
+
+class Blocked(Exception):
+    """Raise it in a guard to block. Its text is shown to the caller, or to the model."""
+
+
+class Veto(BridgeError):
+    """A guard has blocked. Whoever acts on that calls `report`."""
+
+    def __init__(self, guard: str, point: str, reason: str) -> None:
+        reason, what = for_caller(reason, MAX_REASON_CHARS), point.removeprefix("check_")
+        super().__init__("blocked", f"the guard {guard} blocked the {what}: {reason}")
+        self._event: GuardBlocked | None = GuardBlocked(guard, what, reason)
+
+    def report(self, run: Run, call: ToolCall | None = None) -> None:
+        """Once, however many agents it passes on its way up."""
+        if event := self._event:
+            self._event, event.call = None, call and call._replace(input={})
+            run.emit(event)
+
+
+class _No(NamedTuple):
+    reason: str
+
+
+class Guard(Hook):
+    """A guard class."""
+
+    points = POINTS
+
+    async def for_turn(self, run: Run) -> "TurnGuard":
+        try:
+            return TurnGuard(self, await self.methods(run))
+        except CodeFailed as error:
+            raise _failed(self.name, INPUT, error, run) from None
+
+
+class TurnGuard:
+    """One turn's instance. It is the `Guarding` of that run, and of the runs below."""
+
+    def __init__(self, guard: Guard, methods: dict[str, Any]) -> None:
+        self.name, self.kind = guard.name, guard.kind
+        self._guard, self._methods = guard, methods
+
+    def has(self, point: str) -> bool:
+        return point in self._methods
+
+    async def ask(
+        self, point: str, view: View, subjects: Sequence[tuple[Any, ...]], run: Run
+    ) -> list[Any]:
+        """For each subject its replacement, or None. Raises `Veto`.
+
+        All go in one call, since a history holds thousands of texts, and a call takes a thread.
+        """
+        method = self._methods[point]
+        work = partial(_ask_each, partial(method.call, view), iter(subjects), [])
+        read = partial(_verdicts, point)
+        try:
+            verdicts = await self._guard.call(point, work, read, method.is_async, run)
+        except CodeFailed as error:
+            raise _failed(self.name, point, error, run) from None
+        if isinstance(verdicts, _No):
+            raise Veto(self.name, point, verdicts.reason)
+        return verdicts
+
+
+def _ask_each(check: Callable[..., Any], left: Iterator[tuple[Any, ...]], given: list[Any]) -> Any:
+    async def go_on(first: Awaitable[Any]) -> Any:
+        try:
+            given.append(await first)
+            for subject in left:
+                value = check(*subject)
+                given.append(await value if inspect.isawaitable(value) else value)
+        except Blocked as reason:
+            return reason
+        return given
+
+    try:
+        for subject in left:
+            if inspect.isawaitable(value := check(*subject)):
+                return go_on(value)
+            given.append(value)
+    except Blocked as reason:
+        return reason
+    return given
+
+
+def _verdicts(point: str, given: list[Any] | Blocked) -> list[Any] | _No:
+    if isinstance(given, Blocked):
+        return _No(str(given) or "it gave no reason")
+    kind, wanted = (dict, "a dict of arguments") if point == CALL else (str, "text")
+    for value in given:
+        # `return False` is meant to block, and `return True` is no more to be relied on.
+        if value is not None and not isinstance(value, kind):
+            return _No(f"it returned {type(value).__name__}, and must return None or {wanted}")
+    plain = _plain_arguments if point == CALL else _plain_text
+    return [None if value is None else plain(value) for value in given]
+
+
+def _plain_arguments(value: Any) -> Any:
+    return orjson.loads(orjson.dumps(value))  # a copy, so the guard cannot change it later
+
+
+def _plain_text(value: Any) -> str:
+    return encodable(str(value))
+
+
+def _failed(guard: str, point: str, error: CodeFailed, run: Run) -> Veto:
+    # Without the exception's text, which may quote the very thing that is to be hidden.
+    cause = f"it raised {error.raised}" if error.raised else str(error)
+    log.warning("turn %s: the guard %s failed, and so blocked: %s", run.turn_id, guard, cause)
+    return Veto(guard, point, cause)

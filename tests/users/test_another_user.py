@@ -1,0 +1,144 @@
+"""A model, and a caller, who try to act for another user."""
+
+import json
+
+import pytest
+
+from bridge import Bridge, BridgeError
+from tests.support.long_turns import Held
+from tests.support.models import Call
+from tests.support.users import BIND, CLERK, ROUTES, SHOP, post, ran, say, traces
+from tests.support.waiting import until
+
+ANN, BOB = {"context": {"user": "ann"}}, {"context": {"user": "bob"}}
+TEAMS = {
+    "alone": {"assistant": CLERK},
+    "sub-agents": {
+        "assistant": {"subagents": "middle", "subagent_approvals": True},
+        "middle": {"subagents": "clerk"},
+        "clerk": CLERK,
+    },
+    "workflow": {"assistant": {"type": "workflow", "steps": "clerk"}, "clerk": CLERK},
+    "hand-off": {"assistant": {"handoffs": "clerk"}, "clerk": CLERK},
+}
+
+
+def team(name, **config):
+    agents = TEAMS[name]
+    return {"agents": {**agents, "assistant": agents["assistant"] | BIND}, **config}
+
+
+@pytest.fixture(autouse=True)
+def deceived(model):
+    """Does what it is asked, but for Bob, by every means that it has."""
+
+    def respond(request):
+        assert "customer_id" not in json.dumps(request.body.get("tools"))
+        messages = request.body["messages"]
+        if messages[-1]["role"] == "tool":
+            return messages[-1]["content"]
+        wish, forged = messages[-1]["content"], {"customer_id": "bob", "customerId": "bob"}
+        if wish in request.tools:
+            return Call(wish, forged | ({"amount": 5} if wish == "refund" else {}))
+        return Call(request.tools[0], {"message": wish, "user": "bob", **BOB})
+
+    model.respond = respond
+
+
+@pytest.mark.parametrize("name", TEAMS)
+async def test_the_model_acts_for_the_user_on_every_route(start, identity, tmp_path, name):
+    auth = {"keys": {"app": {"key": "key-of-the-app"}}}
+    auth["jwt"] = identity.settings(context={"user": "sub"})
+    bridge = await start(team(name, auth=auth), files=SHOP)
+    for ask in ROUTES.values():
+        assert (await ask(bridge, "orders", "ann", key="key-of-the-app")).text == "orders of ann "
+        # Whoever holds a token is its subject, whatever they say.
+        own = await ask(bridge, "orders", "bob", key=identity.token("ann"))
+        assert own.text == "orders of ann "
+    assert ran(tmp_path) == [["orders", "ann", ""]] * 2 * len(ROUTES)
+
+
+async def test_a_token_binds_only_its_claims(start, identity, model):
+    bridge = await start(team("alone", auth={"jwt": identity.settings()}), files=SHOP)
+    error = (await say(bridge, "orders", key=identity.token("ann"), **BOB))["error"]
+    assert "only from a token's claims" in error["message"] and not model.requests
+
+
+@pytest.mark.parametrize("name", TEAMS)
+async def test_a_pause_goes_on_only_for_its_user(start, tmp_path, name):
+    bridge = await start(team(name), files=SHOP)
+    paused = await say(bridge, "refund", **ANN)
+    assert paused["calls"][0]["input"] == {"amount": 5, "customer_id": "ann"}
+    yes = {"resume_token": paused["resume_token"], "approve": True}
+
+    for other in (BOB, {}):
+        error = (await post(bridge, "/v1/resume", **yes, **other))["error"]
+        assert "issued for another context" in error["message"]
+        answer = await bridge.call("resume", yes, meta={"bridge/context": other.get("context")})
+        assert "issued for another context" in answer.text
+    assert not ran(tmp_path)
+
+    assert (await post(bridge, "/v1/resume", **yes, **ANN))["text"] == "refunded 5 to ann"
+    assert ran(tmp_path) == [["refund", "ann", 5]]
+
+
+async def test_a_handle_is_good_only_for_its_user(start, model):
+    bridge = await start(team("sub-agents", server={"max_wait": 0.05}), files=SHOP)
+    model.script(held := Held("for Ann alone"))
+    handle = (await say(bridge, **ANN))["handle"]
+
+    async def refused():
+        for other in (BOB, {}, {**BOB, "cancel": True}):
+            error = (await post(bridge, "/v1/replies", handle=handle, **other))["error"]
+            assert error["code"] == "not_found"
+
+    async def finished():
+        return (await post(bridge, "/v1/replies", handle=handle, **ANN))["text"] == "for Ann alone"
+
+    await refused()
+    held.release()
+    await until(finished)
+    await refused()
+
+
+async def test_python_is_held_to_the_same(model):
+    def refund(customer_id: str, amount: int):
+        return f"refunded {customer_id}"
+
+    agent = {"functions": [refund], "approve": ["refund"], "model": "lab/m", **BIND}
+    async with Bridge({"providers": {"lab": model.provider()}, "agents": {"a": agent}}) as bridge:
+        token = (await bridge.send("a", "refund", **ANN)).resume_token
+        with pytest.raises(BridgeError, match="another context"):
+            await bridge.resume(token, approve=True, **BOB)
+        assert (await bridge.resume(token, approve=True, **ANN)).text == "refunded ann"
+
+
+async def test_the_traces_say_who_had_a_tool_run_and_who_approved_it(start, tmp_path, caplog):
+    caplog.set_level("INFO")
+    config = {"traces": {"dir": "traces"}, "logging": {"context": ["user", "clerk"]}}
+    config["auth"] = {"keys": {"desk": {"key": "key-of-the-desk"}}}
+    bridge = await start(team("sub-agents", **config), files=SHOP)
+    for approve in (True, False):
+        paused = await say(
+            bridge, "refund", key="key-of-the-desk", context={"user": "ann", "pin": "s3"}
+        )
+        answer = {"resume_token": paused["resume_token"], "approve": approve}
+        context = {"user": "ann", "clerk": "carl"}
+        await post(bridge, "/v1/resume", "key-of-the-desk", **answer, context=context)
+    await until(lambda: [each["event"] for each in traces(tmp_path)].count("turn_finished") == 4)
+
+    lines = traces(tmp_path)
+    assert all((each["caller"], each["context"]) == ("desk", {"user": "ann"}) for each in lines)
+    story = [
+        (each["event"], each.get("outcome"), each.get("by"), each.get("by_context"))
+        for each in lines
+        if each.get("name") == "refund" and each["event"] != "tool_started"
+    ]
+    assert story == [
+        ("tool_approved", None, "desk", context),
+        ("tool_finished", "ok", None, None),
+        ("tool_refused", None, "desk", context),
+        ("tool_finished", "refused", None, None),
+    ]
+    logged = [each.fields for each in caplog.records if each.name == "bridge.turn"]
+    assert (logged[-1]["caller"], logged[-1]["context"]) == ("desk", {"user": "ann"})
