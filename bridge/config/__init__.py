@@ -13,6 +13,7 @@ from bridge.config.agents import (
 )
 from bridge.config.connections import (
     EMBEDDED_MODEL,
+    EMBEDDED_TOOL_MODEL,
     McpServerSettings,
     ModelSettings,
     PriceSettings,
@@ -34,6 +35,7 @@ from bridge.config.settings import Settings
 
 __all__ = [
     "EMBEDDED_MODEL",
+    "EMBEDDED_TOOL_MODEL",
     "AgentSettings",
     "AuthSettings",
     "ChatApiSettings",

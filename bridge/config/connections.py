@@ -25,6 +25,7 @@ from bridge.config.values import (
 from bridge.kinds import PROVIDERS
 
 EMBEDDED_MODEL = "embedded/HuggingFaceTB/SmolLM2-360M-Instruct"
+EMBEDDED_TOOL_MODEL = "embedded/ibm-granite/granite-4.0-350m"
 # What the bridge adds to a `base_url`, and what people paste with it from a provider's examples.
 API_PATHS = ("/chat/completions", "/completions", "/responses", "/messages", "/models")
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from dataclasses import replace
 
-from bridge.config import EMBEDDED_MODEL, ModelSettings
+from bridge.config import EMBEDDED_MODEL, EMBEDDED_TOOL_MODEL, ModelSettings
 from bridge.core.dependency import Health, Stage
 from bridge.core.errors import ModelError
 from bridge.core.messages import assistant
@@ -12,16 +12,14 @@ from bridge.core.model import Completion, ModelInfo, ModelRequest
 from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.streaming import TextStream
-from bridge.core.text import encodable
 from bridge.core.tool import NO_TOOLS
-from bridge.models.conversation import tidy
+from bridge.models.embedded.messages import read_call, to_chat, to_tools
 from bridge.models.embedded.process import Child
 from bridge.models.provider import Provider
 
 MAX_OUTPUT_TOKENS = 1024
 # Text with more characters than this for each token of the window is refused without counting.
 MAX_CHARS_PER_TOKEN = 32
-DEFAULT_INSTRUCTIONS = "You are a helpful assistant."
 OPTIONS = {  # with the least and the greatest value of each
     "repetition_penalty": (0.1, 10),
     "temperature": (0, 1000),
@@ -40,7 +38,13 @@ STAGES: dict[Stage, str] = {
 OTHER_MODELS = (
     "set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model, as in --model ollama/qwen3"
 )
-CALLS_NO_TOOLS = f"the embedded model cannot call tools; for those, {OTHER_MODELS}"
+CALLS_NO_TOOLS = (
+    f"this embedded model cannot call tools; for those, use {EMBEDDED_TOOL_MODEL}, {OTHER_MODELS}"
+)
+FIRST_RUN = {
+    EMBEDDED_MODEL: "it chats, but calls no tools, reads no images and is often wrong",
+    EMBEDDED_TOOL_MODEL: "it calls a few simple tools, but reads no images and is often wrong",
+}
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +62,7 @@ class EmbeddedModel:
             vision=False,
         )
         self.health = Health("model", model.model, detail="starting its process")
+        self.calls_tools = model.model == EMBEDDED_TOOL_MODEL  # until the loaded model has said
         self._settings = model
         self._child = Child()
         self._loading: asyncio.Task[ModelError | None] | None = None
@@ -75,12 +80,13 @@ class EmbeddedModel:
 
     async def complete(self, request: ModelRequest, run: Run) -> Completion:
         text = TextStream(run if request.streams else None)
-        if request.tools:
-            run.warn(CALLS_NO_TOOLS)
         async with self._answering:
             # Shielded, so that a download outlives a caller who gives up.
             if error := await asyncio.shield(self._load()):
                 raise ModelError(error.message)
+            if request.tools and not self.calls_tools:
+                run.warn(CALLS_NO_TOOLS)
+                request = replace(request, tools=NO_TOOLS)
             self._ask(request)
             try:
                 return await self._read_answer(text)
@@ -92,11 +98,11 @@ class EmbeddedModel:
 
     def _load(self) -> asyncio.Task[ModelError | None]:
         """The attempt that started the child, or a new one if that child is gone."""
-        if self._loading is None and self.info.name == EMBEDDED_MODEL:
+        if self._loading is None and self.info.name in FIRST_RUN:
             log.warning(
-                "%s is a small model for a first run: it chats, but calls no tools, reads no "
-                "images and is often wrong. For real work, %s.",
+                "%s is a small model for a first run: %s. For real work, %s.",
                 self.info.name,
+                FIRST_RUN[self.info.name],
                 OTHER_MODELS,
             )
         if self._loading is None or (self._loading.done() and not self._child.alive):
@@ -114,7 +120,7 @@ class EmbeddedModel:
             cause = error.message if isinstance(error, ModelError) else f"cannot start: {error}"
             self.health.set("error", cause, self.health.stage)  # the stage at which it failed
             return ModelError(cause)
-        window = message["context_window"]
+        window, self.calls_tools = message["context_window"], message["calls_tools"]
         self.info.context_window = min(self._settings.context_window or window, window)
         self.health.set("ok")
         return None
@@ -135,7 +141,9 @@ class EmbeddedModel:
 
     def _ask(self, request: ModelRequest) -> None:
         chat, window = to_chat(request), self.info.context_window or 0
-        if sum(len(role) + len(text) for role, text in chat) > window * MAX_CHARS_PER_TOKEN:
+        tools = request.tools.encoded(to_tools)
+        size = sum(len(role) + len(text) for role, text in chat) + sum(map(len, tools))
+        if size > window * MAX_CHARS_PER_TOKEN:
             raise ModelError(
                 f"the conversation is far longer than the model's {window} tokens; send less",
                 code="context_overflow",
@@ -143,6 +151,8 @@ class EmbeddedModel:
         self._child.send(
             {
                 "chat": chat,
+                "tools": tools,
+                "may_call": request.may_call,
                 "window": window,
                 "max_tokens": self.info.max_output_tokens,
                 "options": dict(self._settings.options),
@@ -154,17 +164,11 @@ class EmbeddedModel:
         while "text" in (message := await self._child.receive()):
             pieces.append(message["text"])
             text.say(message["text"])
+        said = ["".join(pieces)] if pieces else []
         return Completion(
-            assistant("".join(pieces)) if pieces else assistant(),
+            assistant(*said, *map(read_call, message["calls"])),
             self.info.name,
             message["finish"],
             Usage(message["input_tokens"], message["output_tokens"]),
             text.first_token_seconds,
         )
-
-
-def to_chat(request: ModelRequest) -> list[tuple[str, str]]:
-    """Roles and plain text, which is all that the model knows."""
-    messages = tidy(replace(request, tools=NO_TOOLS), maker="")
-    system = ("system", encodable(request.instructions or DEFAULT_INSTRUCTIONS))
-    return [system, *((message.role, encodable(message.text)) for message in messages)]

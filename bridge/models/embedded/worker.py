@@ -1,7 +1,8 @@
 """The child process: prepares the model, then answers one question at a time.
 
-It says `{"doing"}` until it can say `{"context_window"}`. It answers each question with `{"text"}`
-lines and then `{"finish", ...}`. `{"error", "code"}` may stand for either last line.
+It says `{"doing"}` until it can say `{"context_window", ...}`. It answers each question with
+`{"text"}` lines and then `{"finish", "calls", ...}`. `{"error", "code"}` may stand for either last
+line.
 """
 
 import os
@@ -52,7 +53,7 @@ def main(model_id: str) -> None:
     except ModelError as error:
         say({"error": error.message, "code": error.code})
         return
-    say({"context_window": chat.context_window})
+    say({"context_window": chat.context_window, "calls_tools": chat.calls_tools})
     while True:
         question = orjson.loads(questions.get())
         try:
