@@ -61,7 +61,9 @@ def is_right(prompt, text, calls):
 
     if [call.name for call in calls] != ([prompt["calls"]] if "calls" in prompt else []):
         return False
-    given = [(pattern, calls[0].input.get(name)) for name, pattern in prompt.get("with", {}).items()]
+    given = [
+        (pattern, calls[0].input.get(name)) for name, pattern in prompt.get("with", {}).items()
+    ]
     return all(holds(*pair) for pair in [*given, (prompt["says"], text)])
 
 

@@ -14,9 +14,11 @@ from bridge.core.messages import Message, ToolCall, ToolResult, assistant, user
 from bridge.core.model import ModelRequest
 from bridge.core.run import Run
 from bridge.core.tool import Tool, Toolset
-from bridge.models.embedded.chat import END, START, to_prompt
+from bridge.models.embedded.chat import to_prompt
 from bridge.models.embedded.convert import check
-from bridge.models.embedded.model import EmbeddedModel, to_chat
+from bridge.models.embedded.messages import to_chat
+from bridge.models.embedded.model import EmbeddedModel
+from bridge.models.embedded.templates import END, START
 from tests.support.tiny_model import Hub, make_model, make_tokenizer
 from tests.support.waiting import until
 

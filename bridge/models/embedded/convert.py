@@ -43,8 +43,12 @@ def check(source: Path) -> None:
     """Refuse a model that would convert, but then talk nonsense. Needs only the small files."""
     shape = orjson.loads((source / "config.json").read_bytes())
     template = TEMPLATES.get(shape.get("model_type"))
-    dense = set(shape.get("layer_types", ())) <= {"attention"} and not shape.get("num_local_experts")
-    rotary = shape.get("position_embedding_type", "rope") == "rope" and not shape.get("rope_scaling")
+    dense = set(shape.get("layer_types", ())) <= {"attention"} and not shape.get(
+        "num_local_experts"
+    )
+    rotary = shape.get("position_embedding_type", "rope") == "rope" and not shape.get(
+        "rope_scaling"
+    )
     if not (template and dense and rotary):
         raise ModelError(f"this is not a plain Llama or Granite model: {SUPPORTED}")
     added = read_tokenizer(source, template).added_tokens.values()
