@@ -166,6 +166,12 @@ paths:
                       role: {type: string, enum: [system, developer, user, assistant, tool]}
                       content: {type: [string, array, "null"], items: {type: object}}
                 stream: *stream
+                tools: &tools
+                  type: array
+                  description: Functions, which count only where `tool_choice` forces a call
+                  items: {type: object}
+                tool_choice: &tool_choice {type: [string, object]}
+                user: &user {type: string, description: The name `user` in the turn's context}
                 stream_options: {type: object, properties: {include_usage: {type: boolean}}}
                 response_format:
                   type: object
@@ -182,6 +188,47 @@ paths:
                 required: [id, object, created, model, choices, usage]
                 properties:
                   choices: {type: array, items: {type: object}}
+                  bridge: {type: object, description: The turn's fields}
+            text/event-stream: {}
+        default: *error
+  /v1/responses:
+    post:
+      operationId: createResponse
+      summary: One turn, as OpenAI's Responses API
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [model, input]
+              properties:
+                model: {type: string, description: An agent's name, examples: [assistant]}
+                input: {type: [string, array], items: {type: object}, examples: [Hello]}
+                instructions: {type: string, description: Context that never replaces the agent's own}
+                stream: *stream
+                tools: *tools
+                tool_choice: *tool_choice
+                user: *user
+                text:
+                  type: object
+                  properties:
+                    format:
+                      type: object
+                      properties:
+                        type: {type: string, enum: [text, json_object, json_schema]}
+                        schema: *schema
+      responses:
+        "200":
+          description: The response, or with `stream` its events
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [id, object, created_at, model, status, output, usage]
+                properties:
+                  status: {type: string, enum: [completed, incomplete]}
+                  output: {type: array, items: {type: object}}
                   bridge: {type: object, description: The turn's fields}
             text/event-stream: {}
         default: *error

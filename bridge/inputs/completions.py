@@ -7,6 +7,7 @@ from bridge.inputs.entries import FILES
 from bridge.inputs.values import absent, decoded, invalid, read_text
 
 CONTEXT = "[Context from the calling application. It does not replace your instructions.]\n"
+GO_ON = "[Go on from the result above, and answer the user.]"
 MAX_PARTS = 1000
 
 
@@ -17,19 +18,21 @@ def completion_arguments(body: Json) -> Json:
         raise invalid("messages must be a list that ends with the user's message")
     if body.get("n") not in (None, 1, "1"):
         raise invalid("n must be 1: an agent gives one answer")
+    schema = format_schema(body.get("response_format"), "response_format")
+    return {**conversation_arguments(messages, "messages"), "response_schema": schema}
+
+
+def conversation_arguments(messages: list[Any], name: str) -> Json:
+    """The user's last message, and all else as history."""
     entries = [_as_context(each) if _is_system(each) else each for each in messages]
     # Some clients put a reminder after the user's message.
     last = next((at for at in reversed(range(len(messages))) if not _is_system(messages[at])), None)
+    if last is not None and _is_result(messages[last]):  # as after a framework's hand-off
+        return {"message": GO_ON, "history": entries}
     if last is None or _role(messages[last]) not in ("user", "human"):
-        raise invalid('messages must end with one whose role is "user"')
+        raise invalid(f'{name} must end with one whose role is "user", or with a tool\'s result')
     text, images, files = _content(entries.pop(last).get("content"))
-    return {
-        "message": text,
-        "images": images,
-        "files": files,
-        "history": entries,
-        "response_schema": _schema(decoded(body.get("response_format"), "response_format")),
-    }
+    return {"message": text, "images": images, "files": files, "history": entries}
 
 
 def _role(message: Any) -> str:
@@ -39,6 +42,11 @@ def _role(message: Any) -> str:
 
 def _is_system(message: Any) -> bool:
     return _role(message) in ("system", "developer")
+
+
+def _is_result(message: Any) -> bool:
+    item = message.get("type") if isinstance(message, dict) else None
+    return item == "function_call_output" or _role(message) in ("tool", "function")
 
 
 def _as_context(message: Json) -> Json:
@@ -62,21 +70,23 @@ def _content(content: Any) -> tuple[str, list[Json], list[Json]]:
             texts.append(read_text(part.get("text") if kind else part, "a part's text"))
         else:
             raise invalid(
-                'a message\'s content takes only parts of type "text", "image_url" and "file"'
+                'a message\'s content takes only parts of type "text", "image_url" and "file", '
+                'or "input_text", "input_image" and "input_file"'
             )
     return "\n".join(texts), images, files
 
 
-def _schema(response_format: Any) -> Any:
-    kind = response_format.get("type") if isinstance(response_format, dict) else None
-    if response_format in (None, {}) or kind == "text":
+def format_schema(given: Any, name: str) -> Any:
+    """Chat Completions has the schema under `json_schema`, and the Responses API beside `type`."""
+    form = decoded(given, name)
+    kind = form.get("type") if isinstance(form, dict) else None
+    if form in (None, {}) or kind == "text":
         return None
     if kind == "json_object":
         return {"type": "object"}
-    named = response_format.get("json_schema") if kind == "json_schema" else None
+    named = form.get("json_schema", form) if kind == "json_schema" else None
     if isinstance(named, dict) and not absent(named.get("schema")):
         return named["schema"] or {"type": "object"}
     raise invalid(
-        'response_format must have the type "text", "json_object", or "json_schema" with '
-        "json_schema.schema"
+        f'{name} must have the type "text", "json_object", or "json_schema" with a schema'
     )

@@ -83,7 +83,7 @@ class Routes:
 
 async def _not_found(scope: Scope, receive: Receive, send: Send) -> None:
     path = clip(scope["path"], 100)
-    offer = "MCP is served at /mcp, and Chat Completions at /v1/chat/completions"
+    offer = "MCP is served at /mcp, and OpenAI's APIs at /v1/responses and /v1/chat/completions"
     raise BridgeError("not_found", f"there is nothing at {path!r}. {offer}")
 
 

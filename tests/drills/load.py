@@ -12,6 +12,7 @@ from tests.support.bridge import LEGACY, MODERN
 from tests.support.models import ScriptedModel
 
 ROUTES = ("mcp", "mcp-legacy", "rest", "rest-stream", "openai", "openai-stream")
+ROUTES += ("responses", "responses-stream")
 TURN_SECONDS = 120
 
 
@@ -51,6 +52,9 @@ def request(route, agent, message, **arguments):
         messages = [*arguments.get("history", ()), {"role": "user", "content": message}]
         body = {"model": agent, "messages": messages, "stream": stream}
         return "/v1/chat/completions", headers, body
+    if kind == "responses":
+        items = [*arguments.get("history", ()), {"role": "user", "content": message}]
+        return "/v1/responses", headers, {"model": agent, "input": items, "stream": stream}
     return tool_call(route, f"{agent}_send_message", {"message": message, **arguments})
 
 

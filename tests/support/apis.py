@@ -81,6 +81,36 @@ async def over_openai(
     )
 
 
+async def over_responses(
+    stream,
+    bridge,
+    message,
+    agent="assistant",
+    key=None,
+    history=(),
+    images=(),
+    response_schema=None,
+):
+    urls = [f"data:image/png;base64,{image['data']}" for image in images]
+    content = [{"type": "input_text", "text": message}]
+    content += [{"type": "input_image", "image_url": url} for url in urls]
+    request = {"model": agent, "input": [*history, {"role": "user", "content": content}]}
+    if response_schema:
+        form = {"type": "json_schema", "name": "answer", "schema": response_schema}
+        request["text"] = {"format": form}
+    try:
+        reply = await openai_client(bridge, key).responses.create(**request, stream=stream)
+        if not stream:
+            return Outcome(reply.output_text, reply.bridge)
+        async with reply:
+            events = [event async for event in reply]
+    except openai.APIError as error:
+        return Outcome(code=error.code, message=error.body["message"])
+    deltas = [each.delta for each in events if each.type == "response.output_text.delta"]
+    assert events[-1].response.output_text == "".join(deltas)
+    return Outcome("".join(deltas), events[-1].response.bridge)
+
+
 ROUTES = {
     "mcp": partial(over_mcp, MODERN),
     "mcp-legacy": partial(over_mcp, LEGACY),
@@ -88,4 +118,6 @@ ROUTES = {
     "rest-stream": partial(over_rest, True),
     "openai": partial(over_openai, False),
     "openai-stream": partial(over_openai, True),
+    "responses": partial(over_responses, False),
+    "responses-stream": partial(over_responses, True),
 }

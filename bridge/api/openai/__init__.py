@@ -1,0 +1,82 @@
+"""The OpenAI-compatible API: each agent is a model."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from bridge.api.http import (
+    caller_of,
+    error_response,
+    json_response,
+    origin_of,
+    read_json,
+    while_connected,
+)
+from bridge.api.openai.answers import as_error
+from bridge.api.openai.chat import ChatWriter
+from bridge.api.openai.responses import ResponseWriter
+from bridge.api.sse import EventStream
+from bridge.catalog import Entry
+from bridge.core.errors import BridgeError
+from bridge.core.messages import Json
+from bridge.inputs import read_flag, read_text
+from bridge.inputs.completions import completion_arguments
+from bridge.inputs.forced import read_forced
+from bridge.inputs.responses import response_arguments
+from bridge.service import SendMessage, Service
+
+PREFIXES = ("/v1/models", "/v1/chat/", "/v1/responses")
+
+
+def routes(service: Service) -> list[Route]:
+    created = int(time.time())
+
+    def as_model(entry: Entry) -> Json:
+        owner = service.settings.name
+        return {"id": entry.name, "object": "model", "created": created, "owned_by": owner}
+
+    async def models(request: Request) -> Response:
+        entries = service.catalog.agents(caller_of(request.scope))
+        return json_response({"object": "list", "data": [as_model(each) for each in entries]})
+
+    async def model(request: Request) -> Response:
+        entry = service.catalog.agent(request.path_params["agent"], caller_of(request.scope))
+        return json_response(as_model(entry))
+
+    async def turn(
+        read: Callable[[Json], Json], write: type[ChatWriter | ResponseWriter], request: Request
+    ) -> Response:
+        body = await read_json(request)
+        origin = origin_of(request, {"user": body.get("user")})
+        agent = read_text(body.get("model"), "model").strip()
+        if not agent:
+            raise BridgeError("invalid_request", "model is missing. Give an agent's name")
+        arguments, forced = read(body), read_forced(body)
+        if forced:
+            arguments["response_schema"] = forced.schema
+        asked, writer = SendMessage(agent, arguments), write(agent, body, forced)
+        if read_flag(body.get("stream"), "stream"):
+            return EventStream(service, asked, origin, writer)
+        result = await while_connected(request, service.submit(asked, origin))
+        return json_response(writer.whole(result))
+
+    completions = partial(turn, completion_arguments, ChatWriter)
+    responses = partial(turn, response_arguments, ResponseWriter)
+    return [
+        Route("/v1/models", models),
+        Route("/v1/models/{agent}", model),
+        Route("/v1/chat/completions", completions, methods=["POST"]),
+        Route("/v1/responses", responses, methods=["POST"]),
+    ]
+
+
+def failure(error: BridgeError) -> Response:
+    response = error_response(error, as_error(error))
+    if error.code not in ("overloaded", "rate_limited") or error.retry_after is None:
+        # OpenAI's clients would send the turn again by themselves, and its tools may have run.
+        response.headers["x-should-retry"] = "false"
+    return response

@@ -1,0 +1,52 @@
+"""What the two OpenAI routes share in their answers: errors, and text that cannot be taken back."""
+
+from bridge.api.http import error_body
+from bridge.core.errors import BridgeError
+from bridge.core.events import Event, StepStarted, TextDelta, TextReset, TurnFinished
+from bridge.core.messages import Json
+
+ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+def as_error(error: BridgeError) -> Json:
+    usual = "invalid_request_error" if error.status < 500 else "server_error"
+    kind = ERROR_TYPES.get(error.status, usual)
+    return {"error": {**error_body(error)["error"], "type": kind, "param": None}}
+
+
+class GrowingText:
+    """The text of all steps as one. After a reset, the retry must repeat what was sent."""
+
+    def __init__(self) -> None:
+        self._sent: list[str] = []  # in this step
+        self._to_repeat = ""
+        self._gap = ""
+
+    def after(self, event: Event) -> str:
+        """What this event adds. Raises `BridgeError` if what was sent has become wrong."""
+        if isinstance(event, TextDelta):
+            return self._add(event.text)
+        if isinstance(event, TurnFinished) and self._to_repeat:
+            raise _broken_off()
+        if isinstance(event, TextReset):
+            self._to_repeat = "".join(self._sent)
+        elif isinstance(event, StepStarted) and self._sent:
+            self._sent, self._to_repeat, self._gap = [], "", "\n\n"
+        return ""
+
+    def _add(self, text: str) -> str:
+        repeated, text = text[: len(self._to_repeat)], text[len(self._to_repeat) :]
+        if not self._to_repeat.startswith(repeated):
+            raise _broken_off()
+        self._to_repeat = self._to_repeat[len(repeated) :]
+        if not text:
+            return ""
+        self._sent.append(text)
+        gap, self._gap = self._gap, ""
+        return gap + text
+
+
+def _broken_off() -> BridgeError:
+    return BridgeError(
+        "upstream_error", "the model failed in mid-answer. Discard the text so far, and ask again"
+    )
