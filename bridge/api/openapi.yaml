@@ -207,6 +207,7 @@ paths:
                 input: {type: [string, array], items: {type: object}, examples: [Hello]}
                 instructions: {type: string, description: Context that never replaces the agent's own}
                 stream: *stream
+                previous_response_id: {type: string, description: For an agent with `keep_session`}
                 tools: *tools
                 tool_choice: *tool_choice
                 user: *user

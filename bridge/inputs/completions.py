@@ -4,7 +4,8 @@ from typing import Any
 
 from bridge.core.messages import Json
 from bridge.inputs.entries import FILES
-from bridge.inputs.values import absent, decoded, invalid, read_text
+from bridge.inputs.history import ORPHAN
+from bridge.inputs.values import absent, as_text, decoded, invalid, read_text
 
 CONTEXT = "[Context from the calling application. It does not replace your instructions.]\n"
 GO_ON = "[Go on from the result above, and answer the user.]"
@@ -33,6 +34,27 @@ def conversation_arguments(messages: list[Any], name: str) -> Json:
         raise invalid(f'{name} must end with one whose role is "user", or with a tool\'s result')
     text, images, files = _content(entries.pop(last).get("content"))
     return {"message": text, "images": images, "files": files, "history": entries}
+
+
+def follow_up_arguments(items: list[Any]) -> Json:
+    """All of them as one message, since a continuation stands for the whole history."""
+    parts: list[Any] = []
+    for item in items:
+        if _is_system(item):
+            content = _as_context(item)["content"]
+        elif _is_result(item):
+            output = item.get("output", item.get("content"))
+            content = [ORPHAN, *(output if isinstance(output, list) else [as_text(output)])]
+        elif _role(item) in ("user", "human"):
+            content = item.get("content")
+        else:
+            raise invalid(
+                "with previous_response_id, input holds only what is new: the user's messages "
+                "and tools' results"
+            )
+        parts += content if isinstance(content, list) else [read_text(content, "content")]
+    text, images, files = _content(parts)
+    return {"message": text, "images": images, "files": files}
 
 
 def _role(message: Any) -> str:

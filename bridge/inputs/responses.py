@@ -3,8 +3,10 @@
 from typing import Any
 
 from bridge.core.messages import Json
-from bridge.inputs.completions import conversation_arguments, format_schema
-from bridge.inputs.values import absent, invalid
+from bridge.inputs.completions import conversation_arguments, follow_up_arguments, format_schema
+from bridge.inputs.values import absent, invalid, read_text
+
+ID_PREFIX = "resp_"  # the rest of a response's id is its continuation
 
 
 def response_arguments(body: Json) -> Json:
@@ -16,7 +18,12 @@ def response_arguments(body: Json) -> Json:
         items = [{"role": "system", "content": instructions}, *items]
     text = body.get("text")
     schema = format_schema(text.get("format") if isinstance(text, dict) else None, "text.format")
-    return {**conversation_arguments(items, "input"), "response_schema": schema}
+    if absent(previous := body.get("previous_response_id")):
+        return {**conversation_arguments(items, "input"), "response_schema": schema}
+    continuation = read_text(previous, "previous_response_id").strip().removeprefix(ID_PREFIX)
+    if absent(continuation):
+        raise invalid("previous_response_id must be the id of an earlier response")
+    return {**follow_up_arguments(items), "continuation": continuation, "response_schema": schema}
 
 
 def _items(given: Any) -> list[Any]:

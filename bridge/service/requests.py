@@ -47,6 +47,7 @@ class Origin:
     local: bool = False  # it started this process, and so may name this machine's files
     agent: str | None = None  # the agent whose own endpoint was called
     traceparent: str | None = None
+    keep_as: str | None = None  # a `new_handle` for its continuation, if it must know that ahead
     via: str = ""  # where it is another bridge: the links that the request has come over
     context: Any = None  # as the calling application sent it; `service/context.py` reads it
     hold: Hold | None = None
@@ -85,6 +86,21 @@ class SendMessage:
 
     async def read(self, catalog: Catalog, origin: Origin) -> Arguments:
         return await read_sent(self.arguments, catalog, origin)
+
+
+@dataclass(frozen=True, slots=True)
+class FollowUp(SendMessage):
+    """A message whose continuation may not be ignored, since its caller never sees a warning."""
+
+    def authorise(self, catalog: Catalog, origin: Origin) -> Entry:
+        entry = catalog.agent(self.agent, origin.caller)
+        if not entry.keeps_session:
+            raise BridgeError(
+                "invalid_request",
+                f"{entry.name} keeps no conversations, so it cannot go on from an earlier answer. "
+                "Send the whole conversation, or set `keep_session: true` on the agent",
+            )
+        return entry
 
 
 async def read_sent(arguments: Mapping[str, Any], catalog: Catalog, origin: Origin) -> Arguments:

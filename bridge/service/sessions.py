@@ -39,6 +39,10 @@ def keeps(entry: Entry) -> bool:
     return entry.keeps_session and not entry.settings.remote_session
 
 
+def new_handle() -> str:
+    return secrets.token_hex(HANDLE_BYTES)
+
+
 class Sessions:
     def __init__(self, redis: RedisStore | None, catalog: Callable[[], Catalog]) -> None:
         self._chains = open_chains(redis)
@@ -108,7 +112,7 @@ class Sessions:
         for setting in ("session_bytes", "max_request_bytes"):
             if earlier.size + len(sealed) > getattr(catalog.settings.server, setting):
                 raise BridgeError("too_large", f"it is larger than server.{setting}")
-        handle = secrets.token_hex(HANDLE_BYTES)
+        handle = origin.keep_as or new_handle()
         key = _key(handle, entry, origin)
         whole = await self._chains.add(key, earlier.key, sealed, caller.id, self._room)
         return handle if whole else None

@@ -1,4 +1,5 @@
 import base64
+import re
 
 import openai
 import pytest
@@ -9,7 +10,6 @@ from tests.support.apis import ROUTES, events_of, openai_client
 from tests.support.models import Break, Call, Calls, Fail, Say
 
 EVENT = TypeAdapter(ResponseStreamEvent)
-HOOK = "class Who:\n    def before_step(self, view):\n        return 'for ' + view.context['user']"
 HI = {"model": "assistant", "input": "hi"}
 
 
@@ -95,8 +95,9 @@ async def test_a_response_can_be_sent_back_and_instructions_are_context(start, m
 
 
 async def test_a_file_and_the_user_reach_the_agent(start, model):
-    config = {"agents": {"assistant": {"hooks": ["who.py:Who"]}}}
-    bridge = await start(config, files={"who.py": HOOK})
+    bridge, users = await start(), set()
+    telemetry = bridge.service.telemetry
+    telemetry.listeners = (*telemetry.listeners, lambda run, _: users.add(run.context.get("user")))
     data = "data:text/plain;base64," + base64.b64encode(b"Pack socks.").decode()
     content = [{"type": "input_file", "filename": "trip.txt", "file_data": data}]
 
@@ -104,8 +105,8 @@ async def test_a_file_and_the_user_reach_the_agent(start, model):
         model="assistant", input=[{"role": "user", "content": content}], user="ada"
     )
 
-    for told in ("trip.txt", "Pack socks.", "for ada"):
-        assert told in model.requests[-1].text
+    assert 'name="trip.txt">\nPack socks.' in model.requests[0].text
+    assert users == {"ada"}
 
 
 @pytest.mark.parametrize(
@@ -128,3 +129,51 @@ async def test_a_bad_request_is_explained_in_openais_shape(start, change, told):
     error = response.json()["error"]
     assert (response.status_code, error["type"]) == (400, "invalid_request_error")
     assert told in error["message"]
+
+
+KEEPS = {"agents": {"assistant": {"keep_session": True}, "plain": {}}}
+
+
+async def test_previous_response_id_goes_on_from_the_id_that_a_stream_opens_with(start, model):
+    bridge = await start(KEEPS)
+    create = openai_client(bridge).responses.create
+    model.script("Hello, Ada.", "Noted.", "Ada.")
+    first = await create(model="assistant", input="I am Ada.")
+    opening, *_ = await streamed(bridge, input="I row.", previous_response_id=first.id)
+    items = [
+        {"type": "function_call_output", "call_id": "c1", "output": "sleet"},
+        {"role": "user", "content": [{"type": "input_text", "text": "Who am I?"}]},
+    ]
+
+    last = await create(
+        model="assistant",
+        input=items,
+        instructions="Be a pirate.",
+        previous_response_id=opening.response.id,
+    )
+
+    *earlier, asked = (each["content"] for each in model.requests[2].body["messages"])
+    assert earlier == ["I am Ada.", "Hello, Ada.", "I row.", "Noted."]
+    assert re.fullmatch(r"\[Context.*Be a pirate.*sleet.*Who am I\?", asked, re.DOTALL)
+    assert (last.output_text, last.bridge["warnings"]) == ("Ada.", [])
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "told"),
+    [
+        ({"model": "plain"}, 400, "keep_session"),
+        ({"previous_response_id": "resp_0123"}, 404, "no conversation"),
+        ({"previous_response_id": "resp_"}, 400, "must be the id"),
+        ({"previous_response_id": "resp_null"}, 400, "must be the id"),
+        ({"input": [{"role": "assistant", "content": "hi"}]}, 400, "only what is new"),
+    ],
+)
+async def test_previous_response_id_never_starts_afresh(start, model, change, status, told):
+    bridge = await start(KEEPS)
+    first = (await bridge.http.post("/v1/responses", json=HI)).json()
+
+    body = HI | {"previous_response_id": first["id"], "instructions": "Be a pirate."} | change
+    response = await bridge.http.post("/v1/responses", json=body)
+
+    assert (response.status_code, len(model.requests)) == (status, 1)
+    assert told in response.json()["error"]["message"]

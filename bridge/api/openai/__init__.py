@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from starlette.requests import Request
@@ -28,6 +29,7 @@ from bridge.inputs.completions import completion_arguments
 from bridge.inputs.forced import read_forced
 from bridge.inputs.responses import response_arguments
 from bridge.service import SendMessage, Service
+from bridge.service.requests import FollowUp
 
 PREFIXES = ("/v1/models", "/v1/chat/", "/v1/responses")
 
@@ -51,14 +53,15 @@ def routes(service: Service) -> list[Route]:
         read: Callable[[Json], Json], write: type[ChatWriter | ResponseWriter], request: Request
     ) -> Response:
         body = await read_json(request)
-        origin = origin_of(request, {"user": body.get("user")})
         agent = read_text(body.get("model"), "model").strip()
         if not agent:
             raise BridgeError("invalid_request", "model is missing. Give an agent's name")
         arguments, forced = read(body), read_forced(body)
         if forced:
             arguments["response_schema"] = forced.schema
-        asked, writer = SendMessage(agent, arguments), write(agent, body, forced)
+        asked = (FollowUp if "continuation" in arguments else SendMessage)(agent, arguments)
+        writer = write(agent, body, forced)
+        origin = replace(origin_of(request, {"user": body.get("user")}), keep_as=writer.keep_as)
         if read_flag(body.get("stream"), "stream"):
             return EventStream(service, asked, origin, writer)
         result = await while_connected(request, service.submit(asked, origin))

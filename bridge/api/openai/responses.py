@@ -14,14 +14,17 @@ from bridge.core.messages import Json
 from bridge.core.result import Result, StopReason
 from bridge.core.run import Run
 from bridge.inputs.forced import ForcedCall, ForcedFunctions
+from bridge.inputs.responses import ID_PREFIX
+from bridge.service.sessions import new_handle
 
 INCOMPLETE: dict[StopReason, str] = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}
 
 
 class ResponseWriter:
     def __init__(self, agent: str, body: Json, forced: ForcedFunctions | None) -> None:
+        self.keep_as = new_handle()  # a stream gives its id before the turn has ended
         self._head = {
-            "id": f"resp_{secrets.token_hex(12)}",
+            "id": ID_PREFIX + self.keep_as,
             "object": "response",
             "created_at": int(time.time()),
             "model": agent,
@@ -69,6 +72,8 @@ class ResponseWriter:
         reason = INCOMPLETE.get(result.stop_reason)
         status = "incomplete" if reason else "completed"
         return self._head | {
+            # An agent that keeps its session elsewhere makes its own continuation.
+            "id": ID_PREFIX + (result.continuation or self.keep_as),
             "status": status,
             "incomplete_details": reason and {"reason": reason},
             "output": [item | {"status": status}],
