@@ -5,11 +5,12 @@ from pathlib import Path
 
 from benchmarks.cost import compare, scaling
 from benchmarks.crowd import crowd
+from benchmarks.documents import documents
 from benchmarks.model import InstantModel
 from benchmarks.start import start
 from bridge.serve.process import run
 
-PARTS = {part.__name__: part for part in (compare, scaling, crowd, start)}
+PARTS = {part.__name__: part for part in (compare, scaling, crowd, start, documents)}
 
 
 async def main(options):

@@ -28,8 +28,9 @@ paths:
             schema:
               type: object
               properties:
-                message: {type: string, description: May be empty when there are images}
+                message: {type: string, description: May be empty when there are images or files}
                 images: &images {type: array, items: {$ref: "#/components/schemas/Image"}}
+                files: &files {type: array, items: {$ref: "#/components/schemas/File"}}
                 history: &history {type: array, items: {$ref: "#/components/schemas/Entry"}}
                 conversation_id: {type: string, maxLength: 256}
                 continuation: {type: string}
@@ -248,6 +249,7 @@ paths:
                 conversation_id: {type: [integer, string, "null"]}
                 history: *history
                 images: *images
+                files: *files
                 agent: {$ref: "#/components/schemas/Profile"}
                 models:
                   type: object
@@ -313,6 +315,14 @@ components:
       properties:
         data: {type: string, description: "Base64, or a data URL"}
         mime_type: {type: string}
+    File:
+      type: object
+      description: Has `data` or `text`. One that a result returns always has `data`.
+      properties:
+        name: {type: string}
+        data: {type: string, description: "Base64, or a data URL"}
+        text: {type: string}
+        mime_type: {type: string}
     Call:
       type: object
       required: [id, name, input]
@@ -327,6 +337,7 @@ components:
         role: {type: string, enum: [user, assistant, tool]}
         content: {type: string}
         images: *images
+        files: *files
         tool_calls: &calls {type: array, items: {$ref: "#/components/schemas/Call"}}
         tool_call_id: {type: string}
         is_error: {type: boolean}
@@ -359,6 +370,7 @@ components:
         answered_by: {type: string, description: "Who answered, where the agent can hand off"}
         handle: {type: string}
         progress: {type: string, description: How far a pending turn has got}
+        files: *files
         calls: *calls
         resume_token: {type: string}
     Model:

@@ -11,15 +11,17 @@ from pathlib import Path
 
 from bridge.cli import FAILED, UsageError
 from bridge.cli.client import Client, Failure
-from bridge.cli.inputs import image_argument
+from bridge.cli.inputs import file_argument, image_argument
 from bridge.cli.options import Config, Context, Key, Model, Url, read_context
+from bridge.cli.outputs import save_files
 from bridge.cli.terminal import attended, note
 from bridge.cli.turn import connect, take_turn
 from bridge.core.messages import Json
 from bridge.core.result import is_handle
 from bridge.core.text import encodable
 
-HELP = "/image FILE attaches an image, /clear starts over, /exit ends."
+HELP = "/image FILE attaches an image, /file FILE a document, /clear starts over, /exit ends."
+OF_FILES = ("context_overflow", "blocked")  # failures that a document's text can cause
 COMMAND = re.compile(r"(/[a-z]+)(?:\s+(.*))?")  # "/etc/hosts is empty" is a message
 
 
@@ -27,6 +29,7 @@ def chat(
     agent: str,
     /,
     *,
+    save: Path | None = None,
     context: Context = None,
     url: Url = None,
     key: Key = None,
@@ -37,6 +40,7 @@ def chat(
 
     Args:
         agent: The agent's name.
+        save: Write the files that the agent returns into this folder.
     """
     _prepare_input()
     try:
@@ -44,7 +48,7 @@ def chat(
             if attended():
                 note(f"Talking with {agent}. Ctrl-C stops an answer.", dim=True)
                 note(HELP, dim=True)
-            _converse(client)
+            _converse(client, save)
     except Failure as failure:
         note(str(failure))
         return FAILED
@@ -59,11 +63,13 @@ class Conversation:
     history: list[Json] = field(default_factory=list)
     continuation: str | None = None
     images: list[Json] = field(default_factory=list)  # for the next message
+    files: list[Json] = field(default_factory=list)
 
-    def say(self, client: Client, message: str) -> None:
+    def say(self, client: Client, message: str) -> Json:
         arguments = {
             "message": message,
             "images": self.images,
+            "files": self.files,
             "conversation_id": self.id,
             "continuation": self.continuation,
             "transcript": True,
@@ -71,12 +77,14 @@ class Conversation:
         try:
             result = self._take_turn(client, arguments)
         except Failure as failure:
-            if self.images and failure.code in ("invalid_request", "too_large"):
-                self.images = []  # or every later message would fail too
-                note("The attached images were dropped.")
+            refused = failure.code in ("invalid_request", "too_large")
+            if (self.images and refused) or (self.files and (refused or failure.code in OF_FILES)):
+                note(f"The attached {'files' if self.files else 'images'} were dropped.")
+                self.images, self.files = [], []  # or every later message would fail too
             raise
         self.history = [*result.get("history", self.history), *result["messages"]]
-        self.continuation, self.images = result.get("continuation"), []
+        self.continuation, self.images, self.files = result.get("continuation"), [], []
+        return result
 
     def _take_turn(self, client: Client, arguments: Json) -> Json:
         if is_handle(self.continuation):
@@ -88,14 +96,14 @@ class Conversation:
         return take_turn(client, {**arguments, "history": self.history})
 
 
-def _converse(client: Client) -> None:
+def _converse(client: Client, save: Path | None) -> None:
     conversation = Conversation()
     while (line := _read_line()) is not None:
         command = COMMAND.fullmatch(line)
         try:
             match command.groups() if command else None:
-                case None if line or conversation.images:
-                    conversation.say(client, line)
+                case None if line or conversation.images or conversation.files:
+                    save_files(conversation.say(client, line), save)
                 case ("/exit" | "/quit", None):
                     return
                 case ("/clear", None):
@@ -103,6 +111,9 @@ def _converse(client: Client) -> None:
                     note("Started a new conversation.", dim=True)
                 case ("/image", str(name)):
                     conversation.images.append(image_argument(_path(name)))
+                    note("It will go with your next message.", dim=True)
+                case ("/file", str(name)):
+                    conversation.files.append(file_argument(_path(name)))
                     note("It will go with your next message.", dim=True)
                 case (_, _):
                     note(HELP)

@@ -1,4 +1,4 @@
-"""What a person hands to an agent beside their words: piped text, and image files."""
+"""What a person hands to an agent beside their words: piped text, images and files."""
 
 import base64
 import os
@@ -12,6 +12,7 @@ from bridge.cli.terminal import note
 from bridge.config.values import resolve
 from bridge.core.messages import Json
 from bridge.core.text import to_text
+from bridge.documents.kinds import MAX_FILE_BYTES
 from bridge.inputs.images import MAX_IMAGE_BYTES
 
 MAX_STDIN_BYTES = 16 * 2**20
@@ -27,6 +28,18 @@ def image_argument(path: Path) -> Json:
     if len(data) > MAX_IMAGE_BYTES:
         raise UsageError(f"{path} is larger than {MAX_IMAGE_BYTES >> 20} MiB. Scale it down")
     return {"data": base64.b64encode(data).decode()}
+
+
+def file_argument(path: Path) -> Json:
+    try:
+        with resolve(path, Path()).open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read the file {path}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise UsageError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB. Send a part of it")
+    content = {"data": base64.b64encode(data).decode()} if data else {"text": ""}
+    return {"name": path.name, **content}
 
 
 def read_stdin(*, expected: bool) -> str:
@@ -55,7 +68,9 @@ def _readable(seconds: float) -> bool:
 def _decoded(data: bytes) -> str:
     text = to_text(data, errors="replace")
     if "\0" in text:
-        raise UsageError("stdin is not text. Give an image with --image FILE")
+        raise UsageError(
+            "stdin is not text. Give an image with --image FILE, or a document with --file FILE"
+        )
     if "\N{REPLACEMENT CHARACTER}" in text:
         note("warning: stdin is not all UTF-8, so some characters were replaced")
     return text

@@ -17,6 +17,7 @@ from bridge.config.values import (
     OneOrMore,
     Section,
     Timeout,
+    as_names,
     lowered,
     switch,
 )
@@ -114,6 +115,11 @@ def _named(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
+def _switch_or_names(value: Any) -> Any:
+    is_switch = isinstance(value, bool | str) and str(value).lower() in ("true", "false")
+    return value if is_switch else as_names(value)
+
+
 def _not_a_switch(value: Any) -> Any:
     if isinstance(value, bool | str) and str(value).lower() in ("true", "false"):
         raise ValueError(
@@ -146,6 +152,11 @@ class AgentSettings(Section):
         default=True,
         description="False: callers see no tool arguments or results, "
         "except a call that awaits approval.",
+    )
+    return_files: Annotated[bool | list[Line], BeforeValidator(_switch_or_names)] = Field(
+        default=False,
+        description="Hand the caller the images and files that the turn's tools made: `true`, "
+        "or patterns for the tools.",
     )
     output_schema: Annotated[
         Data | None, BeforeValidator(lambda value: value, json_schema_input_type=Data | str)

@@ -86,6 +86,11 @@ class ServerSettings(Section):
         default=[],
         description="Under `--stdio` only: folders from which `files: [{path}]` may be read.",
     )
+    output_dir: Location | None = Field(
+        default=None,
+        description="Under `--desktop` only: where returned files other than images are written. "
+        "Unset, `outputs` beside this file.",
+    )
     reload: bool = Field(default=True, description="Apply changes to this file without a restart.")
     console: bool = Field(default=True, description="Serve the web console at `/`.")
     max_wait: Timeout | None = Field(

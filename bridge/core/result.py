@@ -26,6 +26,7 @@ _ALWAYS_SHOWN = (
 _SHOWN_IF_SET = (
     *("history", "continuation", "calls", "resume_token", "handle", "progress"),
     "answered_by",
+    "files",
 )
 
 
@@ -87,6 +88,7 @@ class Result:
     resume_token: str | None = None
     handle: str | None = None
     progress: str | None = None
+    files: list[Json] | None = None  # that its tools made, for an agent with `return_files`
     answered_by: str | None = None
 
     @property

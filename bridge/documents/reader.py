@@ -21,22 +21,30 @@ if TYPE_CHECKING:
 CACHE_BYTES = 128 * 2**20
 CACHE_SECONDS = 3600
 PARSERS_PER_CALLER = 2
+_ZIP = b"PK\3\4"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # an encrypted file of the new formats is wrapped in this too
 
 
 async def parse(raw: bytes) -> Contents | None:
     """None if it is no kind of document. Raises `BridgeError`."""
-    if raw.startswith(b"PK\3\4"):
+    if raw.startswith(_ZIP):
         return await _parsed(raw, "office")
     if raw.startswith(_OLD_OFFICE):
         raise unreadable(
             "is encrypted or in an old Office format, and must be saved anew without a password"
         )
-    # Readers allow a few bytes before a PDF's header, but a text may merely mention it.
+    return await (_parsed(raw, "pdf") if _is_pdf(raw) else asyncio.to_thread(read_plain, raw))
+
+
+def is_document(raw: bytes) -> bool:
+    """Whether it looks like a PDF or an Office file."""
+    return raw.startswith((_ZIP, _OLD_OFFICE)) or _is_pdf(raw)
+
+
+def _is_pdf(raw: bytes) -> bool:
+    # Readers allow a few bytes before the header, but a text may merely mention it.
     header = raw.find(b"%PDF-", 0, 1024)
-    if header == 0 or (header > 0 and raw[-64:].rstrip().endswith(b"%%EOF")):
-        return await _parsed(raw, "pdf")
-    return await asyncio.to_thread(read_plain, raw)
+    return header == 0 or (header > 0 and raw[-64:].rstrip().endswith(b"%%EOF"))
 
 
 async def _parsed(raw: bytes, job: str) -> Contents:

@@ -63,6 +63,7 @@ class Arguments:
     context: Context | None = None  # and the context that it had
     recalled: Recalled | None = None  # the history is a continuation's, and not the caller's
     rewritten: bool = False  # `turn` is not what the caller would send again
+    made: Sequence[Json] = ()  # the files that it is to return so far
 
     def take(self, guarded: Turn) -> None:
         """From here on, nothing is kept of what a guard has replaced."""

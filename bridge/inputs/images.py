@@ -40,6 +40,15 @@ async def load_image(load: Callable[[], bytes], *, max_side: int = MAX_SIDE) -> 
     return await asyncio.get_running_loop().run_in_executor(_pool, _prepare, load, max_side)
 
 
+async def shrink_image(data: str, chars: int) -> Media:
+    """An image that was read before, in so many characters of base64 at most."""
+
+    def shrink() -> Media:
+        return _prepare(lambda: pybase64.b64decode(data), MAX_SIDE, chars // 4 * 3)
+
+    return await asyncio.get_running_loop().run_in_executor(_pool, shrink)
+
+
 def check_size(size: int) -> None:
     if size > MAX_IMAGE_BYTES:
         raise BridgeError(
@@ -90,14 +99,14 @@ def from_base64(data: str, subject: str = "") -> bytes:
         ) from None
 
 
-def _prepare(load: Callable[[], bytes], max_side: int) -> Media:
+def _prepare(load: Callable[[], bytes], max_side: int, most: int = _MAX_SENT_BYTES) -> Media:
     raw = load()
     check_size(len(raw))
     header = read_header(raw)
-    if header and _fits(header, max_side) and len(raw) <= _MAX_SENT_BYTES:
+    if header and _fits(header, max_side) and len(raw) <= most:
         mime_type = header.mime_type
     else:
         from bridge.inputs.conversion import convert  # most processes never need Pillow
 
-        raw, mime_type = convert(raw, header, max_side, _MAX_SENT_BYTES)
+        raw, mime_type = convert(raw, header, max_side, most)
     return Media(pybase64.b64encode_as_string(raw), mime_type)

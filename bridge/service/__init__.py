@@ -24,6 +24,7 @@ from bridge.service.admission import Admission
 from bridge.service.approvals import APPROVAL_SECONDS, Approvals, ResumeTurn
 from bridge.service.context import context_of, pinned
 from bridge.service.deadlines import Deadlines
+from bridge.service.outputs import Outputs
 from bridge.service.paused import PausedTurn
 from bridge.service.pending import MAX_HANDLE_CHARS, Pending
 from bridge.service.records import Records
@@ -131,6 +132,7 @@ class Service:
                             arguments.take(await entry.policy.admit(arguments.turn, run))
                         if arguments.turn.continuation:
                             arguments = await self._sessions.recall(arguments, entry, origin)
+                        outputs = Outputs.of(run, entry, catalog, arguments)
                         _begin(run, arguments, origin)
                         _tell_decision(run, request, arguments, context)
                         reply = await entry.respond(arguments.turn, run)
@@ -140,7 +142,8 @@ class Service:
                 if keeps(entry):
                     keep = self._sessions.keep(reply.transcript, arguments, entry, origin, run)
                     reply.continuation = await keep
-                return result_of(reply, entry, arguments, run)
+                files = await outputs.delivered(run) if outputs else None
+                return result_of(reply, entry, arguments, run, files)
             paused = PausedTurn.of(reply, entry.settings.type, arguments, run, bound)
             return paused_result(reply, run, await self.approvals.issue(paused, origin.caller))
 

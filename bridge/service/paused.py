@@ -52,6 +52,7 @@ class PausedTurn:
             "tier": arguments.turn.tier,
             "transcript": arguments.transcript,
             "recalled": arguments.recalled and list(arguments.recalled),
+            **({"made": arguments.made} if arguments.made else {}),
         }
         return cls(state)
 
@@ -110,6 +111,7 @@ class PausedTurn:
             state["turn_id"],
             context=state.get("context"),
             recalled=Recalled(*state["recalled"]) if state.get("recalled") else None,
+            made=state.get("made", ()),
         )
 
 

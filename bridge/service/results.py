@@ -15,7 +15,7 @@ from bridge.core.events import (
     ToolStarted,
     TurnFinished,
 )
-from bridge.core.messages import assistant
+from bridge.core.messages import Json, assistant
 from bridge.core.result import Result, StopReason
 from bridge.core.run import Listener, Run
 from bridge.core.turn import Pause, Reply
@@ -45,11 +45,14 @@ def paused_result(pause: Pause, run: Run, token: str) -> Result:
     return result
 
 
-def result_of(reply: Reply, entry: Entry, arguments: Arguments, run: Run) -> Result:
+def result_of(
+    reply: Reply, entry: Entry, arguments: Arguments, run: Run, files: list[Json] | None
+) -> Result:
     transcript, reason = reply.transcript, reply.stop_reason
     result = _result(reply.text, NOTICES.get(reason, ""), reason, reply, run)
     result.continuation = reply.continuation
     result.answered_by = reply.answered_by
+    result.files = files
     if reply.output:
         result.output, result.structured = reply.output.value, True
     if arguments.transcript:

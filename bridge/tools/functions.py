@@ -14,9 +14,10 @@ from bridge.core.messages import Json, ToolCall
 from bridge.core.run import Run
 from bridge.core.tool import Tool, ToolOutput
 from bridge.core.usercode import UserCode
+from bridge.inputs.files import SentFile, unwrap_file
 from bridge.tools.code import find
 from bridge.tools.loading import Offer, Unusable, load_each
-from bridge.tools.results import EMPTY, from_bytes
+from bridge.tools.results import EMPTY, from_bytes, from_file, joined
 from bridge.tools.schemas import Checker, offered
 from bridge.tools.signatures import Signature
 
@@ -58,6 +59,8 @@ class _Function:
     async def call(self, call: ToolCall, run: Run) -> ToolOutput:
         work, patience = partial(self._start, call.input), run.limits.tool_timeout
         value = await self._code.run(work, _read, is_async=self._is_async, patience=patience)
+        if isinstance(value, SentFile):
+            return joined(await from_file(value, f"[{value.name}]"))
         return await from_bytes(value) if isinstance(value, bytes) else value
 
     def _start(self, arguments: Json) -> Any:
@@ -80,9 +83,12 @@ async def _collected(values: AsyncIterator[Any]) -> Iterator[Any]:
     return iter(items)
 
 
-def _read(value: Any) -> ToolOutput | bytes:
+def _read(value: Any) -> ToolOutput | SentFile | bytes:
     if isinstance(value, ToolOutput):
         return value
+    is_file = isinstance(value, dict) and value.keys() - {"mime_type"} == {"name", "data"}
+    if is_file and isinstance(value["data"], bytes):
+        return unwrap_file(value)
     shown = _rendered(value)
     return shown if isinstance(shown, bytes) else ToolOutput(shown or EMPTY)
 

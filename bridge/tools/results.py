@@ -1,27 +1,53 @@
-"""What a tool gave, in a form that any model takes: text and images."""
+"""What a tool gave, in a form that any model takes: text, images and documents."""
 
-import base64
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
 from bridge.core.errors import BridgeError
-from bridge.core.messages import Media
+from bridge.core.messages import PDF, Media
 from bridge.core.text import to_text
 from bridge.core.tool import ToolOutput
+from bridge.documents.kinds import DOCX, PPTX, XLSX, unknown
+from bridge.documents.reader import is_document, parse
+from bridge.inputs.files import SentFile, decode_file, read_bytes, unread_file
 from bridge.inputs.images import read_image
 
 EMPTY = "(The tool returned nothing.)"
 
 
 async def from_bytes(data: bytes) -> ToolOutput:
-    if (text := text_in(data)) is not None:
+    """Without a name, text is an answer and no file."""
+    if not is_document(data) and (text := _text_in(data)) is not None:
         return joined([text])
-    image = await image_or_note(base64.b64encode(data).decode())
-    binary = f"[{len(data):,} bytes that are neither UTF-8 text nor a usable image.]"
-    return joined([image if isinstance(image, Media) else binary])
+    parts = await from_file(SentFile(data=data))
+    if isinstance(file := parts[-1], Media) and not (
+        file.for_model or file.text or is_document(data)
+    ):
+        parts = [f"[{len(data):,} bytes that are neither UTF-8 text nor a usable image.]", file]
+    return joined(parts)
 
 
-def text_in(data: bytes) -> str | None:
+async def from_file(sent: SentFile, heading: str = "") -> list[str | Media]:
+    """What the model is told, and the file. One that no model can read may yet be returned."""
+    raw = sent.data or b""
+    try:
+        raw = raw if isinstance(raw, bytes) else await asyncio.to_thread(decode_file, raw)
+        file, doubt = await read_bytes(sent, raw, parse)
+        if doubt and not sent.mime_type.startswith("text/") and "." not in sent.name:
+            raise unknown()  # any few bytes are text in some code page
+    except BridgeError as error:
+        kind, why = sent.mime_type or "of unknown type", error.message.partition(". ")[0]
+        kept = [unread_file(sent, raw)] if isinstance(raw, bytes) else []
+        return [heading, f"[Binary content ({kind}) was left out: it {why}.]", *kept]
+    if file.is_image:
+        return [file]
+    if file.mime_type in (PDF, DOCX, XLSX, PPTX):
+        return [heading, file]
+    return [heading, file.text, doubt and f"[It {doubt}.]", file._replace(for_model=False)]
+
+
+def _text_in(data: bytes) -> str | None:
     with suppress(UnicodeDecodeError):
         # Many binary formats begin with a zero, and would pass for UTF-16 without its mark.
         return None if b"\0" in data[:2] else to_text(data)
@@ -29,11 +55,12 @@ def text_in(data: bytes) -> str | None:
 
 
 def joined(parts: Sequence[str | Media], *, is_error: bool = False) -> ToolOutput:
-    images = tuple(part for part in parts if isinstance(part, Media))
+    media = tuple(part for part in parts if isinstance(part, Media))
     text = "\n".join(part for part in parts if isinstance(part, str) and part)
     if not text.strip():
-        text = f"(The tool returned {len(images)} image(s).)" if images else EMPTY
-    return ToolOutput(text, is_error, images)
+        kind = "image" if all(each.is_image for each in media) else "file"
+        text = f"(The tool returned {len(media)} {kind}(s).)" if media else EMPTY
+    return ToolOutput(text, is_error, media)
 
 
 async def image_or_note(data: str) -> Media | str:

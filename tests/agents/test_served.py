@@ -4,6 +4,7 @@ import pytest
 
 from tests.agents.caller import PNG, Gate
 from tests.support.agent_zero import agent_zero
+from tests.support.documents import file, pdf
 from tests.support.hermes import hermes_dashboard
 from tests.support.models import Call, Events, Raw
 from tests.support.waiting import until
@@ -142,3 +143,12 @@ async def test_the_failures_of_hermes_as_a_chat_provider_are_not_answers(start, 
     assert (await bridge.send()).text == "Done."
     assert (await bridge.send()).error["code"] == "upstream_error"
     assert len(model.requests) == 2
+
+
+async def test_it_gets_a_file_as_text(far, start):
+    far.says("Read.")
+    bridge = await start({"agents": {"far": far.settings()}})
+    files = [file("a.pdf", pdf("Sales rose.", ""))]
+    answer = await bridge.send("Sum up", agent="far", files=files)
+    assert 'Sum up\n\n<attached_file name="a.pdf">\n[Page 1]\nSales rose.' in far.prompts[0]
+    assert '1 page(s) of "a.pdf" have no text' in answer.turn["warnings"][0]

@@ -65,6 +65,7 @@ agents:
     guards: [checks.py:NoCards]
     parallel_tools: true
     keep_interim_text: false
+    return_files: ["*chart*"]
     share_transcript: true
     compaction: {at: 0.7, model: fast}
     output_schema: {type: object}
@@ -109,6 +110,7 @@ server:
   drain_timeout: 330
   image_roots: []
   file_roots: []
+  output_dir: outputs
   reload: true
   console: true
   max_wait: null

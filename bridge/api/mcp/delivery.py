@@ -18,9 +18,10 @@ PYTHON_SDK = "python-httpx"  # how its User-Agent begins
 MAX_EVENT_BYTES = 2**20 - 4096  # less the JSON-RPC envelope
 MAX_ECHO_BYTES = 768 * 1024  # which leaves a quarter of an event for the rest of the turn
 LEFT_OUT = "[An image was left out of this transcript.]"
+FILE_LEFT_OUT = "[A file was left out of this transcript.]"
 WARNING = (
-    "images were left out of messages or history, since the Python MCP SDK refuses an event "
-    "over 1 MiB. The REST route gives them"
+    "images were left out of messages or history, as were any files, since the Python MCP SDK "
+    "refuses an event over 1 MiB. The REST route gives them"
 )
 _JSON_START = {
     "type": "http.response.start",
@@ -48,6 +49,10 @@ class Delivery:
         """The result will repeat this. If that is large, notifications must not open a stream."""
         if self._limited and not self._plain:
             self._plain = _size(echoed) > MAX_ECHO_BYTES
+
+    def expect_files(self) -> None:
+        """The result may be of any size."""
+        self._plain = self._plain or self._limited
 
     def fitted(self, result: Result) -> Result:
         """Once a stream is open, a result without its images is better than none."""
@@ -105,8 +110,10 @@ def _fits(result: Result) -> bool:
 def _without_images(entry: Json) -> Json:
     content = entry["content"]
     if isinstance(content, list):
-        texts = [block.get("text", LEFT_OUT) for block in content]
+        marks = {"image": LEFT_OUT, "file": FILE_LEFT_OUT}
+        texts = [marks.get(block["type"]) or block["text"] for block in content]
     else:
         texts = [content, *[LEFT_OUT] * len(entry.get("images", ()))]
-    kept = {name: value for name, value in entry.items() if name != "images"}
+        texts += [FILE_LEFT_OUT] * len(entry.get("files", ()))
+    kept = {name: value for name, value in entry.items() if name not in ("images", "files")}
     return {**kept, "content": "\n".join(filter(None, texts))}

@@ -5,6 +5,7 @@ import json
 from fastmcp.tools import ToolResult
 from mcp_types import TextContent
 
+from bridge.api.mcp.files import file_blocks
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.result import Result, is_handle
@@ -17,7 +18,12 @@ def success(result: Result, *, desktop: bool) -> ToolResult:
         value = result.output
         structured = value if isinstance(value, dict) else {"result": value}
     content = text_content(result.text) + _for_the_model(result, desktop=desktop)
-    return ToolResult(content, structured, {"bridge/turn": result.fields})
+    fields = result.fields
+    if not result.files:
+        return ToolResult(content, structured, {"bridge/turn": fields})
+    # The blocks hold their content, which is not sent twice.
+    fields["files"] = [{key: each[key] for key in each if key != "data"} for each in result.files]
+    return ToolResult([*content, *file_blocks(result.files)], structured, {"bridge/turn": fields})
 
 
 def _for_the_model(result: Result, *, desktop: bool) -> list[TextContent]:

@@ -23,6 +23,11 @@ _IMAGE: Json = {
     "data": {"type": "string", "description": "Base64, or a data URL."},
     "mime_type": {"type": "string"},
 }
+_FILE: Json = {
+    "name": {"type": "string"},
+    **_IMAGE,
+    "text": {"type": "string", "description": "In place of data."},
+}
 _ENTRY: Json = {
     "role": {"type": "string", "description": "user, assistant or tool"},
     "content": {"type": "string"},
@@ -33,12 +38,19 @@ def description(entry: Entry) -> str:
     return f"{entry.description.strip()}\n\n{MEMORY if keeps(entry) else NO_MEMORY}"
 
 
-def message_schema(entry: Entry, *, image_paths: bool) -> Json:
+def message_schema(entry: Entry, *, image_paths: bool, file_paths: bool = False) -> Json:
     path = {"type": "string", "description": "A file's absolute path, in place of data."}
     properties: Json = {
-        "message": {"type": "string", "description": "What to say. May be empty with images."},
+        "message": {
+            "type": "string",
+            "description": "What to say. May be empty with images or files.",
+        },
         "images": _objects(
             "Images that go with the message.", {**_IMAGE, "path": path} if image_paths else _IMAGE
+        ),
+        "files": _objects(
+            "PDF, Office or text files that go with the message.",
+            {**_FILE, "path": path} if file_paths else _FILE,
         ),
         "history": _objects("The conversation so far, oldest first, without this message.", _ENTRY),
         "conversation_id": {"type": "string", "description": "Your own label, for logs."},

@@ -24,6 +24,7 @@ from pydantic import BaseModel, Field
 
 from bridge.api.http import origin_of
 from bridge.api.mcp import approval
+from bridge.api.mcp.files import with_small_images
 from bridge.api.mcp.origin import CONTEXT, endpoint_of_request
 from bridge.api.mcp.results import failure, success
 from bridge.compat.fastmcp import RawResult
@@ -100,6 +101,7 @@ class Tasks(ServerExtension):
         if isinstance(outcome, BridgeError):
             result = failure(outcome)
         else:
+            outcome = await with_small_images(outcome)
             result = success(outcome, desktop=self._service.settings.desktop)
         wrapped = CallToolResult(
             content=result.content,

@@ -17,6 +17,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from bridge.api.mcp import approval, schemas
 from bridge.api.mcp.delivery import DELIVERY, Delivery
+from bridge.api.mcp.files import with_small_images
 from bridge.api.mcp.origin import current_origin, http_scope
 from bridge.api.mcp.progress import Notifier
 from bridge.api.mcp.results import failure, success, text_content
@@ -99,13 +100,20 @@ def generate(service: Service, agents: list[str]) -> Tool:
 
 def send_message(service: Service, entry: Entry, name: str) -> Tool:
     image_paths = service.stdio and bool(service.settings.server.image_roots)
-    schema = schemas.message_schema(entry, image_paths=image_paths)
+    file_paths = service.stdio and bool(service.settings.server.file_roots)
+    schema = schemas.message_schema(entry, image_paths=image_paths, file_paths=file_paths)
     return BridgeTool(
         name=name,
         title=entry.title,
         description=schemas.description(entry),
         parameters=schemas.for_desktop(schema, entry) if service.settings.desktop else schema,
-        handle=partial(_turn, service, partial(_send, service, entry.name), opens=True),
+        handle=partial(
+            _turn,
+            service,
+            partial(_send, service, entry.name),
+            opens=True,
+            returns_files=bool(entry.settings.return_files),
+        ),
     )
 
 
@@ -160,7 +168,13 @@ async def _resume(
 
 
 async def _turn(
-    service: Service, work: Work, arguments: Json, origin: Origin, *, opens: bool = False
+    service: Service,
+    work: Work,
+    arguments: Json,
+    origin: Origin,
+    *,
+    opens: bool = False,
+    returns_files: bool = False,
 ) -> ToolResult:
     """Around any tool whose turn may end pending, or paused.
 
@@ -178,7 +192,9 @@ async def _turn(
     desktop, scope = service.settings.desktop, http_scope()
     delivery: Delivery | None = scope[DELIVERY] if scope else None
     if delivery and sent.get("transcript"):
-        delivery.expect([sent.get("message"), sent.get("images")])
+        delivery.expect([sent.get("message"), sent.get("images"), sent.get("files")])
+    if delivery and returns_files:
+        delivery.expect_files()
     on_page = asyncio.Event()  # a task would hide the text that says where to look
     async with Notifier(context) as notifier:
         origin = replace(
@@ -202,6 +218,7 @@ async def _turn(
         requests = approval.input_requests(result.calls, token)
         question = InputRequiredResult(input_requests={**requests}, request_state=token)
         return InputRequiredToolResult(question)
+    result = await with_small_images(result) if result.files else result
     return success(delivery.fitted(result) if delivery else result, desktop=desktop)
 
 

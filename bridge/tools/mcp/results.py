@@ -1,56 +1,57 @@
-"""An MCP server's result, as text and images."""
-
-import base64
-from contextlib import suppress
+"""An MCP server's result, as text, images and files."""
 
 import mcp.types as mcp
 
 from bridge.core.messages import Media
 from bridge.core.tool import ToolOutput
+from bridge.inputs.files import SentFile, text_file, unwrap_file
 from bridge.tools.mcp.structured import structured_text
-from bridge.tools.results import image_or_note, joined, text_in
+from bridge.tools.results import from_file, image_or_note, joined
 
-MAX_IMAGES = 10
+MAX_SHOWN = 10  # images, and as many other files
 
 
 async def from_mcp(result: mcp.CallToolResult) -> ToolOutput:
     parts: list[str | Media] = []
-    images = 0
+    counts = {"images": 0, "files": 0}
     for block in result.content:
-        if (data := _image_data(block)) is None:
-            parts.append(_text(block))
-        elif (images := images + 1) <= MAX_IMAGES:
-            parts.append(await image_or_note(data))
-    if images > MAX_IMAGES:
-        parts.append(f"[Only the first {MAX_IMAGES} of {images} images are shown.]")
+        if kind := _counted_as(block):
+            counts[kind] += 1
+        if not kind or counts[kind] <= MAX_SHOWN:
+            parts += await _parts(block)
+    parts += [
+        f"[Only the first {MAX_SHOWN} of {count} {kind} are shown.]"
+        for kind, count in counts.items()
+        if count > MAX_SHOWN
+    ]
     parts.append(structured_text(result))
     return joined(parts, is_error=result.is_error)
 
 
-def _image_data(block: mcp.ContentBlock) -> str | None:
+def _counted_as(block: mcp.ContentBlock) -> str | None:
+    """Text is cheap to read, and has a limit of its own."""
     match block:
-        case mcp.ImageContent(data=data):
-            return data
-        case mcp.EmbeddedResource(resource=mcp.BlobResourceContents(blob=blob, mime_type=kind)):
-            return blob if (kind or "").startswith("image/") else None
+        case mcp.ImageContent():
+            return "images"
+        case mcp.EmbeddedResource(resource=mcp.BlobResourceContents(mime_type=kind)):
+            return {"image": "images", "text": None}.get((kind or "").partition("/")[0], "files")
     return None
 
 
-def _text(block: mcp.ContentBlock) -> str:
+async def _parts(block: mcp.ContentBlock) -> list[str | Media]:
     match block:
         case mcp.TextContent():
-            return block.text
+            return [block.text]
+        case mcp.ImageContent() if "svg" not in block.mime_type:
+            return [await image_or_note(block.data)]
+        case mcp.ImageContent() | mcp.AudioContent():
+            return await from_file(SentFile(mime_type=block.mime_type, data=block.data))
         case mcp.ResourceLink():
-            return f"[Link to {block.name}: {block.uri}] {block.description or ''}".strip()
-        case mcp.EmbeddedResource(resource=mcp.TextResourceContents() as resource):
-            return f"[{resource.uri}]\n{resource.text}"
-        case mcp.EmbeddedResource(resource=mcp.BlobResourceContents() as binary):
-            return f"[{binary.uri}]\n{_blob_text(binary)}"
-    return f"[Content of type {block.type} was left out.]"
-
-
-def _blob_text(resource: mcp.BlobResourceContents) -> str:
-    with suppress(ValueError):
-        if (text := text_in(base64.b64decode(resource.blob))) is not None:
-            return text
-    return f"[Binary content ({resource.mime_type or 'of unknown type'}) was left out.]"
+            return [f"[Link to {block.name}: {block.uri}] {block.description or ''}".strip()]
+        case mcp.EmbeddedResource(resource=resource):
+            sent = unwrap_file(dict(resource))
+            if isinstance(resource, mcp.TextResourceContents):
+                file = text_file(sent.name, resource.text, sent.mime_type)
+                return [f"[{resource.uri}]\n{resource.text}", file._replace(for_model=False)]
+            return await from_file(sent, f"[{resource.uri}]")
+    return [f"[Content of type {block.type} was left out.]"]

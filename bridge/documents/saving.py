@@ -1,0 +1,31 @@
+"""Writing a file that a tool made into a folder."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)  # on Windows
+MAX_STEM_BYTES = 180  # with a number and an ending, within what file systems take
+
+
+def numbered(name: str) -> Iterator[str]:
+    """`a.pdf`, `a-2.pdf`, `a-3.pdf` and so on."""
+    path = PurePosixPath(name)
+    yield name
+    yield from (f"{path.stem}-{number}{path.suffix}" for number in itertools.count(2))
+
+
+def save(name: str, data: bytes, folder: Path) -> Path:
+    """Under a name that is free, so nothing is overwritten. `name` has passed `safe_name`."""
+    # A hidden file, such as `.env`, would be taken for settings by the programs that find it.
+    given = PurePosixPath(name.lstrip(". ") or "file")
+    stem = given.stem.encode()[:MAX_STEM_BYTES].decode(errors="ignore")
+    names = numbered(f"{'_' if _DEVICE.match(given.name) else ''}{stem}{given.suffix[:16]}")
+    folder.mkdir(parents=True, exist_ok=True)
+    while True:
+        path = folder / next(names)
+        with suppress(FileExistsError), path.open("xb") as file:  # which follows no link
+            file.write(data)
+            return path
