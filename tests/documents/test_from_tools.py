@@ -85,7 +85,9 @@ async def test_patterns_choose_among_nested_tools_and_files_outlast_a_pause(mode
     for name, side in (("artist", 8), ("shy", 9)):
         model.script(Call(f"ask_{name}", {"message": "Draw"}), Call("draw", {"side": side}), "ok")
     model.script(Call("export", {}), "done")
-    async with Bridge(write_config(tmp_path, {"agents": agents}, model.provider(), FILES)) as bridge:
+    async with Bridge(
+        write_config(tmp_path, {"agents": agents}, model.provider(), FILES)
+    ) as bridge:
         paused = await bridge.send("assistant", "Go")
         reply = await bridge.resume(paused.resume_token, approve=True)
     assert paused.files is None and contents(reply.files) == {"draw.png": chart(8)}
@@ -97,7 +99,11 @@ async def test_mcp_gets_blocks_after_the_text_and_images_shrink_to_fit(start, mo
     answer = await bridge.send()
     text, large, small, rows = answer.result["content"]
     assert len(json.dumps(answer.result)) < 2**20 < len(chart(800))
-    assert (text["text"], large["type"], base64.b64decode(small["data"])) == ("done", "image", chart())
+    assert (text["text"], large["type"], base64.b64decode(small["data"])) == (
+        "done",
+        "image",
+        chart(),
+    )
     assert rows["resource"]["uri"].endswith("/rows.csv") and rows["resource"]["blob"]
     assert "made smaller" in answer.turn["warnings"][0]
 

@@ -49,9 +49,9 @@ def zip_bomb():
 @pytest.mark.parametrize(
     "text, encoding",
     [
-        *[("Müller;5 €\n日本", each) for each in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be")],
+        *[("Müller;5 €\n日本", each) for each in ("utf-8", "utf-8-sig", "utf-16", "utf-32")],
         ("nom;ville\nHélène;Besançon\nSøren;Århus, 5 €", "cp1252"),
-        ("Имя;Город\nИван;Москва\nОльга;Казань", "cp1251"),
+        ("Имя;Город\nИван;Москва\nОльга;Казань", "cp1251"),  # noqa: RUF001
         ("名前,都市\n田中さん,東京", "cp932"),
         ("BMI,note\n22,%PDF-1.4 is a header", "ascii"),
     ],

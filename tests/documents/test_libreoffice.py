@@ -9,7 +9,12 @@ from tests.support.models import APIS
 
 FOLDER = Path(__file__).with_name("libreoffice")
 PASSAGES = {
-    "report.docx": ["# Quarterly report", "  a. Inner", "| Oslo \\| North |  | 7 |", ": Unaudited."],
+    "report.docx": [
+        "# Quarterly report",
+        "  a. Inner",
+        "| Oslo \\| North |  | 7 |",
+        ": Unaudited.",
+    ],
     "report.pdf": ["[Page 1]\nQuarterly report\nRevenue rose in Zürich — 12 €.", "2]\nOutlook"],
     "sales.xlsx": ["| Müller | 25% | 2026-03-01 | 5 |\n| Zoë | 0.1 | 2026-03-02 | 10 |"],
     "plan.pptx": ["Plan\n\nOne\nTwo\n\nNotes: Say hi", "| c | d |", "| Q2 | 2.5 |"],
@@ -23,7 +28,10 @@ def sample(name):
 @pytest.mark.parametrize("api", APIS)
 async def test_each_reaches_the_model_beside_a_scan_and_a_csv(start, model, api):
     bridge = await start(api=api)
-    others = [file("scan.pdf", scan()), file("a.csv", 'Ort;Preis\r\n"Sète";1,5 €\r\n'.encode("cp1252"))]
+    others = [
+        file("scan.pdf", scan()),
+        file("a.csv", 'Ort;Preis\r\n"Sète";1,5 €\r\n'.encode("cp1252")),
+    ]
     await bridge.send(files=[*map(sample, PASSAGES), *others])
     seen, native = model.requests[-1], api != "chat"
     assert seen.pdfs == [sample("report.pdf")["data"], others[0]["data"]] * native

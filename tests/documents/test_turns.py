@@ -25,7 +25,9 @@ def with_model(agent=None, **settings):
 def parsed(monkeypatch):
     """The job of each child process."""
     jobs, real = [], reader.in_child
-    monkeypatch.setattr(reader, "in_child", lambda raw, *job: jobs.append(job[0]) or real(raw, *job))
+    monkeypatch.setattr(
+        reader, "in_child", lambda raw, *job: jobs.append(job[0]) or real(raw, *job)
+    )
     return jobs
 
 
@@ -50,7 +52,10 @@ async def test_every_route_takes_files(start, model):
     bridge = await start()
     for route in ("mcp", "mcp-legacy", "rest", "rest-stream"):
         assert (await ROUTES[route](bridge, "Sum up", files=[REPORT])).code is None
-    fields = {"filename": "report.pdf", "file_data": f"data:application/pdf;base64,{REPORT['data']}"}
+    fields = {
+        "filename": "report.pdf",
+        "file_data": f"data:application/pdf;base64,{REPORT['data']}",
+    }
     asked = {"role": "user", "content": [{"type": "file", "file": fields}]}
     later = [asked, {"role": "assistant", "content": "Yes?"}, {"role": "user", "content": "Sum up"}]
     for messages in ([asked], later):
@@ -128,6 +133,14 @@ async def test_files_cross_a_pause(start, model):
     decision = {"resume_token": paused.turn["resume_token"], "approve": True}
     assert (await bridge.call("resume", decision)).text == "done"
     assert AS_TEXT in model.requests[-1].text and len(model.requests[-1].images) == 1
+
+
+async def test_a_continuation_keeps_its_files_as_they_were_read(start, model, parsed):
+    bridge = await start({"agents": {"assistant": {"keep_session": True}}}, api="messages")
+    first = await bridge.send(files=[REPORT, NOTE])
+    await bridge.send("And?", continuation=first.turn["continuation"])
+    seen = model.requests[-1]
+    assert seen.pdfs == [REPORT["data"]] and "Be brief." in seen.text and parsed == ["pdf"]
 
 
 async def test_a_python_agent_gets_bytes_and_text(start):
