@@ -34,8 +34,9 @@ async def from_file(sent: SentFile, heading: str = "") -> list[str | Media]:
     try:
         raw = raw if isinstance(raw, bytes) else await asyncio.to_thread(decode_file, raw)
         file, doubt = await read_bytes(sent, raw, parse)
-        if doubt and not sent.mime_type.startswith("text/") and "." not in sent.name:
-            raise unknown()  # any few bytes are text in some code page
+        guessed = doubt or (file.text and b"\0" in raw[:2])
+        if guessed and not sent.mime_type.startswith("text/") and "." not in sent.name:
+            raise unknown()  # any few bytes are text in some encoding
     except BridgeError as error:
         kind, why = sent.mime_type or "of unknown type", error.message.partition(". ")[0]
         kept = [unread_file(sent, raw)] if isinstance(raw, bytes) else []
