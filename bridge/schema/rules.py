@@ -4,6 +4,7 @@ references linked and patterns compiled. Drafts 4 to 2020-12 all come out as 202
 This runs on the event loop for a caller's schema, where the metaschema would be far too slow.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,9 @@ _ONE |= {"unevaluatedItems", "unevaluatedProperties"}
 _LIST = {"allOf", "anyOf", "oneOf", "prefixItems"}
 _MAP = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_OLD_DRAFT = re.compile(r"json-schema\.org/draft-0[3-7]/")
+_OWN_DIALECT = re.compile(r"https?://(?!(www\.)?json-schema\.org/|spec\.openapis\.org/)")
+_BESIDE_OLD_REF = ("$ref", "definitions", "$defs")
 
 
 def _is_number(value: Any) -> bool:
@@ -102,11 +106,22 @@ class _RuleReader:
         self.patterns: dict[str, Pattern] = {}
         self.pattern_chars = self.pattern_nodes = 0
         self.fan_outs: dict[int, int] = {}
+        self.dialect = str(document.get("$schema"))
+        self.is_old = bool(_OLD_DRAFT.search(self.dialect))
+        self.recursive: list[tuple[Reference, str]] = []  # those whose target an outer schema takes
+        self.recursive_anchors = 0
 
     def read(self) -> Rule:
+        if _OWN_DIALECT.match(self.dialect):  # it may switch keywords off
+            raise _fault("#/$schema", "names a dialect that is never fetched; remove it")
         root = self.rule(self.document, "#")
         for link, scope, where in self.links:  # grows, as targets outside `$defs` are read
             link.rule = self.rule(self.target(link.source, scope, where), link.source)
+        for link, where in self.recursive:
+            if self.document.get("$recursiveAnchor") is True:
+                link.rule = root  # the outermost on every path
+            elif self.recursive_anchors > 1:
+                raise _fault(where, "names more than one subschema; use $ref")
         for link, _, where in self.links:
             self.fan_out(link.rule, where, 0)
         return root
@@ -120,13 +135,17 @@ class _RuleReader:
             rule = self.rules[id(node)] = {}
             self.limit(len(self.rules), MAX_SUBSCHEMAS, "subschemas", where)
             outer = self.scope
-            self.note_names(node)
-            for key, value in _modern(node).items():
+            counted = node
+            if self.is_old and "$ref" in node:  # those drafts ignore what stands beside it
+                counted = {key: node[key] for key in _BESIDE_OLD_REF if key in node}
+            self.note_names(node if node is self.document else counted)
+            for key, value in _modern(counted).items():
                 self.keyword(rule, key, value, f"{where}/{key}")
             self.scope = outer
         return self.rules[id(node)]
 
     def note_names(self, node: Json) -> None:
+        self.recursive_anchors += node.get("$recursiveAnchor") is True
         for key, prefix in (("$id", ""), ("$anchor", "#"), ("$dynamicAnchor", "#")):
             if isinstance(given := node.get(key), str) and (name := given.rstrip("#")):
                 name = prefix + name
@@ -167,6 +186,8 @@ class _RuleReader:
                 raise _fault(where, 'must be a single reference, such as "#/$defs/name"')
             rule["$ref"] = Reference(value)
             self.links.append((rule["$ref"], self.scope, where))
+            if key == "$recursiveRef" and self.scope.get("$recursiveAnchor") is True:
+                self.recursive.append((rule["$ref"], where))
 
     def pattern(self, source: Any, where: str) -> Pattern:
         if not isinstance(source, str):
@@ -222,7 +243,9 @@ def _modern(node: Json) -> Json:
     """The older drafts' spellings. None of them means anything else in 2020-12."""
     node = dict(node)
     if isinstance(node.get("items"), list):
-        node["prefixItems"], node["items"] = node["items"], node.get("additionalItems", True)
+        node["prefixItems"] = node.pop("items")
+        if "additionalItems" in node:  # even `true` says something to `unevaluatedItems`
+            node["items"] = node["additionalItems"]
     if isinstance(needs := node.get("dependencies"), dict):
         node["dependentRequired"] = {k: v for k, v in needs.items() if isinstance(v, list)}
         node["dependentSchemas"] = {k: v for k, v in needs.items() if not isinstance(v, list)}

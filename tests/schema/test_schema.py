@@ -13,6 +13,7 @@ from bridge.schema.rules import TYPES, read_rules
 from bridge.schema.validation import problems
 
 SLOW_PATTERN, SLOW_TEXT = r"^(a|a)+$", "a" * 60 + "!"
+TREE = {"allOf": [{"$id": "tree", "$recursiveAnchor": True, "items": {"$recursiveRef": "#"}}]}
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 
 
@@ -54,6 +55,14 @@ def doubling(keyword, levels=40):
             [{"a": {}}],
             [{"a": []}],
         ),
+        ({"items": [{"type": "string"}], "unevaluatedItems": False}, ["a"], ["a", "b"]),
+        ({"$ref": "#/$defs/a", "maxItems": 0, "$defs": {"a": {}}}, [], [1]),
+        (
+            {"$schema": DRAFT_7, "$ref": "#/$defs/a", "maximum": 0, "$defs": {"a": {"const": 1}}},
+            1,
+            0,
+        ),
+        ({"$recursiveAnchor": True, "maxItems": 1, **TREE}, [[1]], [[1, 2]]),
         ({"type": "array", "items": {"$ref": "#"}}, [[], [[]]], [[1]]),
         ({"properties": {"$ref": {"const": {"$ref": "x"}}}}, {"$ref": {"$ref": "x"}}, {"$ref": 1}),
         ({"format": "email", "x-note": {"pattern": "("}, "type": "string"}, "anything", 1),
@@ -79,6 +88,7 @@ async def test_schemas_as_people_write_them(document, good, bad):
         ({"$ref": "http://127.0.0.1:9/schema.json"}, "invalid_request", "never fetched"),
         ({"$ref": "file:///schema.json"}, "invalid_request", "never fetched"),
         ({"$dynamicRef": "other.json#a"}, "invalid_request", "never fetched"),
+        ({"$schema": "http://127.0.0.1:9/dialect"}, "invalid_request", "names a dialect"),
         ({"$ref": "#/$defs/gone"}, "invalid_request", "define it"),
         ({"$ref": "#/title", "title": "A"}, "invalid_request", "must be a schema"),
         ({"$ref": "#"}, "invalid_request", "circle"),
