@@ -7,6 +7,7 @@ from bridge.core.messages import Media, Message, ToolCall, ToolResult, assistant
 from bridge.schema import Schema
 from bridge.schema.form import SchemaForm
 from tests.agents.caller import HISTORY, PNG, Calling, Gate, cancel_at, fail
+from tests.support.waiting import until
 
 BOTH_ROUTES = pytest.mark.parametrize("parts", [["hi"], ["hi", PNG]], ids=["mcp", "rest"])
 
@@ -141,3 +142,21 @@ async def test_faults_of_set_up_name_the_fix_in_errors_and_in_health(zero):
     assert "Switch its MCP server on" in await off.failure()
     assert (await off.health()).status == "error"
     assert not zero.prompts
+
+
+async def test_where_its_http_endpoint_fails_turns_and_probes_go_by_sse(zero):
+    zero.http_works = False
+    zero.respond = lambda message: next(iter(zero.chats.values())).project * 50_000
+    for parts in (["hi"], ["hi"], ["hi", PNG]):
+        reply = await Calling(zero.settings(project="garden")).ask(*parts)
+        assert reply.text == "garden" * 50_000
+    assert len(zero.prompts) == 3
+    assert (await Calling(zero.settings()).health()).status == "ok"
+
+    zero.respond = gate = Gate()
+    await cancel_at(gate, Calling(zero.settings()).ask())
+    assert zero.stopped == 1 and not zero.chats
+    await until(lambda: not zero.streams)
+
+    zero.sse_works = False
+    assert (await Calling(zero.settings()).health()).status == "error"

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 import uvicorn
 from fastmcp import FastMCP
 from fastmcp.server.dependencies import get_http_request
+from fastmcp.server.http import create_sse_app
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse
 
@@ -32,6 +33,10 @@ class AgentZero:
         self.token = token
         self.url = ""
         self.enabled = True
+        # As on anyio 4.14 or later: the first HTTP session dies, and no other opens.
+        self.http_works = True
+        self.sse_works = True
+        self.streams = 0  # those of its SSE endpoint that are open
         self.projects = {"garden"}
         self.chats = {}
         self.prompts = []  # all that reached the agent
@@ -113,20 +118,37 @@ class AgentZero:
             raise RuntimeError("killed")
         return chat.work.result()
 
+    async def _counted(self, work, is_stream):
+        self.streams += is_stream
+        try:
+            await work
+        finally:
+            self.streams -= is_stream
+
     def app(self):
         server = FastMCP("Agent Zero stand-in", tools=[self.send_message, self.finish_chat])
         mcp = server.http_app(path="/http/", json_response=True, stateless_http=False)
+
+        sse = create_sse_app(server, message_path="/messages/", sse_path="/sse")
 
         async def route(scope, receive, send):
             if scope["type"] == "lifespan":
                 return await mcp(scope, receive, send)
             request = Request(scope, receive)
-            found = re.fullmatch(r"/mcp/t-(.*?)(?:/p-([^/]+))?(/http/?)", scope["path"])
+            found = re.fullmatch(
+                r"/mcp/t-(.*?)(?:/p-([^/]+))?(/http/?|/sse|/messages/)", scope["path"]
+            )
             if scope["path"] == "/api/api_message":
                 response = await self.api_message(request)
             elif not found or found[1] != self.token:
                 response = PlainTextResponse("MCP forbidden", 403)
-            elif not self.enabled:
+            elif not self.enabled or (found[3] == "/sse" and not self.sse_works):
+                response = PlainTextResponse("Internal Server Error", 500)
+            elif not found[3].startswith("/http"):
+                root = f"/mcp/t-{self.token}"
+                inner = {**scope, "root_path": root, "path": root + found[3], "project": found[2]}
+                return await self._counted(sse(inner, receive, send), request.method == "GET")
+            elif not self.http_works and self.sessions:
                 response = PlainTextResponse("Internal Server Error", 500)
             else:
                 if request.method == "DELETE":

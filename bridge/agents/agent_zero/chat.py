@@ -59,7 +59,9 @@ class AgentZero:
 
     async def check(self) -> None:
         async with aclosing(HttpSession(self.peer)) as link:
-            await McpSession(link, self._account.token, self._account.project).knock()
+            session = McpSession(link, self._account.token, self._account.project)
+            await session.open()
+            await session.close()
 
 
 class RemoteChat:
