@@ -7,6 +7,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Annotated, NamedTuple
 
 from cyclopts import Parameter, validators
@@ -17,7 +18,7 @@ from bridge.cli import BAD_USAGE, FAILED
 from bridge.cli.client_local import POLL_SECONDS, quiet_catalog
 from bridge.cli.options import Config, Flag, Model
 from bridge.cli.terminal import one_line
-from bridge.config import ConfigError, Settings
+from bridge.config import ConfigError, Settings, StandardSettings
 from bridge.core.dependency import Dependency
 from bridge.core.text import redact
 from bridge.core.tool import NO_TOOLS
@@ -66,8 +67,10 @@ def check(
     if catalog.auto_reason:
         print(catalog.auto_reason, flush=True)
     if not probe:
+        _warn_of_writes(catalog)
         return 0
     rows = [*asyncio.run(_probe_all(catalog, timeout)), *_tools_out_of_reach(catalog)]
+    _warn_of_writes(catalog)
     strays = [
         Row("FAILED", "approval", name, entry.toolbox.problem)
         for name, entry in catalog.entries.items()
@@ -75,6 +78,26 @@ def check(
     ]
     _print_table([*rows, *strays, *_unused(settings, rows)])
     return BAD_USAGE if strays else FAILED if any(row.status == "FAILED" for row in rows) else 0
+
+
+def _warn_of_writes(catalog: Catalog) -> None:
+    """Their own client asks before a tool writes, so their authors may never have thought of it."""
+    for name in catalog.settings.from_clients:
+        entry = catalog.entries[name]
+        if not (entry.toolbox and isinstance(agent := entry.settings, StandardSettings)):
+            continue
+        if (known := entry.toolbox.known()) is None:
+            doubt = "may write without `approve` (--probe finds out which do)"
+            named = (f"{use.name}__{each}" for use in agent.mcp_servers for each in use.allow or ())
+            tools = [one for one in named if not any(fnmatchcase(one, p) for p in agent.approve)]
+        else:
+            doubt = "write without `approve`"
+            writers = (key for key, tool in known.by_name.items() if not tool.read_only)
+            tools = [each for each in writers if each not in known.gated]
+        if tools:
+            text = f"these {doubt}: {', '.join(tools)}"
+            problem = catalog.settings.problem(("agents", name, "tools"), text)
+            print(f"warning: {problem}", file=sys.stderr)
 
 
 async def _probe_all(catalog: Catalog, seconds: float) -> list[Row]:

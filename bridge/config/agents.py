@@ -237,7 +237,7 @@ class StandardSettings(AgentSettings):
     handoffs: Names = Field(
         default=[], description="Agents to which it may hand the conversation, and that answer."
     )
-    skills: OneOrMore[Location] = Field(default=[], description="Folders that hold `*/SKILL.md`.")
+    skills: OneOrMore[Location] = Field(default=[], description="Folders that hold `**/SKILL.md`.")
     hooks: Names = Field(
         default=[],
         description="Built-in hooks by name, or classes such as `checks.py:RequireSources`.",

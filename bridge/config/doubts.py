@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def log_doubts(settings: Settings, reading: Reading) -> None:
-    doubts = chain(_weak_keys(settings), _long_urls(settings), _cut_texts(reading))
+    doubts = chain(_weak_keys(settings), _long_urls(settings), _cut_texts(reading), reading.doubts)
     for key, message in islice(doubts, MAX_PROBLEMS_SHOWN):
         log.warning("%s", settings.problem(key, message))
 

@@ -17,6 +17,7 @@ from bridge.config.desktop import with_desktop_defaults
 from bridge.config.document import MAX_DEPTH, parse
 from bridge.config.doubts import log_doubts
 from bridge.config.files import Unreadable, read_file
+from bridge.config.include import PASTED, Includes
 from bridge.config.inheritance import apply_defaults
 from bridge.config.model_checks import check_models
 from bridge.config.problems import ConfigError, KeyPath, Problem
@@ -68,8 +69,11 @@ def load(
     chosen_by = "--model" if model else "BRIDGE_MODEL"
     if model := model or variables.environ.get("BRIDGE_MODEL", "").strip():
         data["default_model"] = model
+    includes, pasted = Includes(reading, variables), data.pop(PASTED, None)
     reading.data = variables.expand(data)
+    includes.gather(pasted)
     apply_defaults(reading)
+    includes.add_used_servers()
     for name, agent in reading.names("agents").items():
         if isinstance(agent, dict):
             _read_agent_files(name, agent, reading)
@@ -82,12 +86,13 @@ def load(
     origin.secrets += reading.secrets
     hide_secrets(settings)
     if reading.problems:
-        raise ConfigError(
+        problems = (
             replace(problem, line=None, key=(chosen_by,))
             if model and problem.key[:1] == ("default_model",)
             else problem
             for problem in reading.problems
         )
+        raise ConfigError(problems, origin.sources)
     log_doubts(settings, reading)
     return _with_default_model(settings, reading)
 
@@ -141,20 +146,21 @@ def _read_agent_files(name: str, agent: dict[str, Any], reading: Reading) -> Non
         file = agent.get(key)
         if not (file and isinstance(file, str)):
             continue
+        folder = reading.folder_of(("agents", name, key))
         try:
             if key == "output_schema":
-                agent[key] = _read_schema(file, reading)
+                agent[key] = _read_schema(file, folder, reading)
             elif agent.get("instructions"):
                 raise Unreadable("instructions is set too. Keep one of them")
             else:
-                agent["instructions"] = reading.read_named(file)
+                agent["instructions"] = reading.read_named(file, folder)
         except Unreadable as error:
             reading.reject(("agents", name, key), str(error))
 
 
-def _read_schema(file: str, reading: Reading) -> Any:
+def _read_schema(file: str, folder: Path, reading: Reading) -> Any:
     inline = file.lstrip().startswith("{")  # JSON pasted into a block of text
-    text = file if inline else reading.read_named(file)
+    text = file if inline else reading.read_named(file, folder)
     label = "the schema" if inline else file
     with suppress(ValueError, RecursionError):
         # YAML's parser refuses some JSON, such as an emoji written as two \u escapes.

@@ -33,7 +33,8 @@ class Problem:
 class ConfigError(BridgeError):
     """Every problem that was found, one a line, in the order of the file."""
 
-    def __init__(self, problems: Iterable[Problem]) -> None:
+    def __init__(self, problems: Iterable[Problem], sources: Iterable[Path] = ()) -> None:
+        self.sources = list(sources)  # where a fix may be made
         self.problems = sorted(dict.fromkeys(problems), key=lambda p: (p.file, p.line or 0))
         super().__init__("invalid_request", str(self))
 

@@ -16,6 +16,8 @@ class Reading:
         self.data: dict[str, Any] = {}  # as written, with variables and files filled in
         self.problems: list[Problem] = []
         self.cut_short: list[KeyPath] = []  # as `Document` has it
+        self.doubts: list[tuple[KeyPath, str]] = []  # to be logged, if all is valid
+        self.unused_servers: list[str] = []  # that included files offer
         self.secrets: set[str | None] = set()
         self._rejected: set[KeyPath] = set()
         self._texts: dict[Path, str] = {}
@@ -50,13 +52,17 @@ class Reading:
 
     def read(self, path: Path) -> str:
         if path not in self._texts:
-            self._texts[path] = read_file(path)
             self.origin.sources.append(path)
+            self._texts[path] = read_file(path)
         return self._texts[path]
 
-    def read_named(self, name: str) -> str:
+    def folder_of(self, key: KeyPath) -> Path:
+        """Where the paths at this key start: at the file that it is written in."""
+        return self.origin.file_of(self.origin.written_at(key)).parent
+
+    def read_named(self, name: str, folder: Path) -> str:
         """The text of a file that agents.yaml names."""
-        path = resolve(name, self.folder)
+        path = resolve(name, folder)
         try:
             return self.read(path)
         except Unreadable as error:

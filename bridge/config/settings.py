@@ -25,7 +25,7 @@ from bridge.config.serving import (
     ServerSettings,
     TraceSettings,
 )
-from bridge.config.values import Line, Section, as_names, lowered
+from bridge.config.values import Line, Location, OneOrMore, Section, as_names, lowered
 
 
 @dataclass
@@ -38,6 +38,8 @@ class Provenance:
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
     objects: dict[str, Any] = field(default_factory=dict)  # from a dict, by their stand-in names
     inherited: dict[KeyPath, KeyPath] = field(default_factory=dict)  # each from under `defaults`
+    files: dict[KeyPath, Path] = field(default_factory=dict)  # of the entries that are included
+    from_clients: list[str] = field(default_factory=list)  # agents written for another program
     auto_model: str = EMBEDDED_MODEL
     auto_reason: str | None = None
     desktop: bool = False
@@ -48,12 +50,15 @@ class Provenance:
                 return (*source, *key[length:])
         return key
 
+    def file_of(self, key: KeyPath) -> Path:
+        return self.files.get(key[:2], self.path)
+
     def problem(self, key: KeyPath, message: str) -> Problem:
         """A key that the file leaves out gets the line of the section that should hold it."""
         key = self.written_at(key)
         sections = (key[:length] for length in range(len(key), 0, -1))
         line = next((self.lines[section] for section in sections if section in self.lines), None)
-        return Problem(self.path, line, key, message)
+        return Problem(self.file_of(key), line, key, message)
 
 
 def _auth(value: Any, info: ValidationInfo) -> Any:
@@ -87,6 +92,11 @@ class Settings(Section):
     tool_name: Line = Field(
         default="{agent}_send_message",
         description="The name of each agent's tool on `/mcp` and stdio.",
+    )
+    include: OneOrMore[Location] = Field(
+        default=[],
+        description="Files, or patterns for them: more YAML, an MCP client's JSON, "
+        "and Claude Code's sub-agents.",
     )
     providers: dict[str, ProviderSettings] = Field(
         default={}, description="Services that run models, beside the built-in ones."
@@ -133,7 +143,7 @@ class Settings(Section):
 
     @property
     def sources(self) -> list[Path]:
-        """Every file that was read."""
+        """Every file that was read, and the patterns under `include`."""
         return self._origin.sources
 
     @property
@@ -150,6 +160,11 @@ class Settings(Section):
     def desktop(self) -> bool:
         """Whether the caller is a chat model with a person behind it: `serve --desktop`."""
         return self._origin.desktop
+
+    @property
+    def from_clients(self) -> list[str]:
+        """The agents that were written for a client, which would ask before it ran their tools."""
+        return self._origin.from_clients
 
     def references(self, what: str) -> list[str]:
         """All of one sort that the agents name."""

@@ -81,27 +81,28 @@ class Variables:
 
     def _replace(self, found: re.Match[str], key: KeyPath) -> str:
         try:
-            return self._value(found)
+            return self._value(found, key)
         except Unreadable as error:
             self._reading.reject(key, str(error))
             return found[0]
 
-    def _value(self, found: re.Match[str]) -> str:
+    def _value(self, found: re.Match[str], key: KeyPath = ()) -> str:
         if found[0] == "$${":
             return "${"
         if self._chars > MAX_EXPANDED_CHARS:
             raise Unreadable(f"variables exceed the limit of {MAX_EXPANDED_CHARS // 2**20} MiB")
         if found["file"]:
-            value = self._reading.read_named(found["file"].strip()).strip()
+            folder = self._reading.folder_of(key)
+            value = self._reading.read_named(found["file"].strip(), folder).strip()
             self._reading.secrets.add(value)
         elif found["name"]:
-            value = self._variable(found["name"], found["default"])
+            value = self._variable(found["name"], found["default"], key)
         else:
             raise Unreadable(_MALFORMED)
         self._chars += len(value)
         return value
 
-    def _variable(self, name: str, default: str | None) -> str:
+    def _variable(self, name: str, default: str | None, key: KeyPath) -> str:
         value = self.environ.get(name)
         if value and is_credential(name):
             self._reading.secrets.add(value)
@@ -109,9 +110,11 @@ class Variables:
             return value or default
         if value is None:
             match = closest(name, self.environ) if self._reading.has_room else None
+            own = self._reading.origin.path
+            beside = "this file" if self._reading.origin.file_of(key) == own else own.name
             raise Unreadable(
                 f"the variable {name} is not set. {f'Did you mean {match}? ' if match else ''}"
-                f"Set it, put it in a .env beside this file, or write ${{{name}:-default}}"
+                f"Set it, put it in a .env beside {beside}, or write ${{{name}:-default}}"
             )
         return value
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -14,10 +15,12 @@ from typing import NamedTuple, TypeVar
 from bridge.catalog import Catalog
 from bridge.catalog.source import Source
 from bridge.config import ConfigError, Settings
+from bridge.config.include import matches
 from bridge.serve.sockets import StartError
 from bridge.service import Service
 from bridge.telemetry import configure_logging
 from bridge.tools import Code
+from bridge.tools.skill_files import skill_files
 
 T = TypeVar("T")
 
@@ -102,6 +105,7 @@ class Reloader:
             cause = str(error) if expected else error  # the log hides most exceptions' words
             log.error("not reloaded; still serving as before: %s", cause, exc_info=not expected)
             named = code.sources() if code else []
+            named += error.sources if isinstance(error, ConfigError) else []
             self._refused = [*named, *_neighbours(service.settings.folder)]
             return None
         service.swap(catalog)
@@ -180,8 +184,14 @@ def _neighbours(folder: Path) -> Iterator[Path]:
 
 
 def _fingerprint(paths: Iterable[Path]) -> Fingerprint:
-    """The only folders among the paths are those that hold skills."""
-    return {each: _stamp(each) for path in paths for each in (path, *path.glob("*/SKILL.md"))}
+    return {each: _stamp(each) for path in paths for each in (path, *_stands_for(path))}
+
+
+def _stands_for(path: Path) -> list[Path]:
+    """The only folders among the paths are those that hold skills. Others may be patterns."""
+    if os.path.isdir(path):  # noqa: PTH112 (`is_dir` raises where it may not look)
+        return skill_files(path)
+    return matches(path)
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

@@ -2,16 +2,16 @@
 
 import asyncio
 import itertools
+import logging
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import yaml
-
-from bridge.config import ConfigError, Settings, StandardSettings
+from bridge.config import ConfigError, Settings, StandardSettings, front_matter
+from bridge.config.files import Unreadable
+from bridge.config.values import switch
 from bridge.core.messages import ToolCall
 from bridge.core.run import Run
 from bridge.core.text import clip, to_text
@@ -19,17 +19,19 @@ from bridge.core.tool import Tool, ToolOutput
 from bridge.tools.loading import Offer, Unusable, load_each
 from bridge.tools.results import from_bytes
 from bridge.tools.schemas import Checker
+from bridge.tools.skill_files import skill_files
 
 MAX_FILE_BYTES = 5_000_000
 MAX_FILES_LISTED = 100
+MAX_MARKDOWN_CHARS = 500_000  # whatever `tool_result_chars` is, since half a procedure misleads
 MAX_DESCRIPTION_CHARS = 1024
 
 INTRODUCTION = (
     "You have these skills. When a task fits one, call read_skill with its name before you start, "
     "and follow what it says."
 )
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-_PLAIN_VALUE = re.compile(r"^([\w-]+): +([^\s'\"|>].*)$", re.MULTILINE)
+
+log = logging.getLogger(__name__)
 
 
 class Skill(NamedTuple):
@@ -37,6 +39,8 @@ class Skill(NamedTuple):
     description: str
     body: str
     folder: Path
+    listed_at: Path  # `folder`, before links are followed
+    on_offer: bool  # False: it is only for a person to call up
 
 
 def load_skills(name: str, agent: StandardSettings, settings: Settings) -> Offer:
@@ -50,7 +54,8 @@ class Skills:
     def __init__(self, name: str, agent: StandardSettings, settings: Settings) -> None:
         key = ("agents", name, "skills")
         self._by_name: dict[str, Skill] = {}
-        for skill in itertools.chain(*load_each(agent.skills, key, settings, _scan)):
+        found = itertools.chain(*load_each(agent.skills, key, settings, _scan))
+        for skill in (each for each in found if each.on_offer):
             first = self._by_name.setdefault(skill.name, skill)
             if first.folder != skill.folder:
                 clash = f"{first.folder} and {skill.folder} are both named {skill.name}. Rename one"
@@ -80,44 +85,49 @@ class Skills:
     async def _read(self, call: ToolCall, run: Run) -> ToolOutput:
         skill, path = self._by_name[call.input["name"]], call.input.get("path", "")
         if path in ("", ".", "SKILL.md"):
-            return ToolOutput(skill.body + await asyncio.to_thread(_contents, skill))
+            text = skill.body + await asyncio.to_thread(_contents, skill)
+            return ToolOutput(text, room=MAX_MARKDOWN_CHARS)
         try:
-            return await from_bytes(await asyncio.to_thread(_read_inside, skill, path))
+            data = await asyncio.to_thread(_read_inside, skill, path, self._by_name.values())
         except Unusable as error:
             return ToolOutput(str(error), is_error=True)
+        output = await from_bytes(data)
+        return output._replace(room=MAX_MARKDOWN_CHARS) if path.lower().endswith(".md") else output
 
 
 def _scan(folder: Path) -> list[Skill]:
-    own = folder / "SKILL.md"
-    files = [own] if own.is_file() else sorted(folder.glob("[!.]*/SKILL.md"))
-    if not files:
+    if not (files := skill_files(folder)):
         raise Unusable(f"{folder} holds no skill. Give each a folder there, with a SKILL.md in it")
-    return [_parse(file) for file in files]
+    skills = [_parse(file) for file in files if folder in file.parents[:2]]
+    names = {skill.name for skill in skills}
+    # Further down lie templates and old copies too, and those must not stop the bridge.
+    for file in (each for each in files if folder not in each.parents[:2]):
+        try:
+            if (skill := _parse(file)).name in names:
+                raise Unusable(f"{file} is the second with the name {skill.name}. Rename it")
+        except Unusable as error:
+            log.warning("a skill was left out: %s", error)
+        else:
+            skills.append(skill)
+            names.add(skill.name)
+    return skills
 
 
 def _parse(file: Path) -> Skill:
     try:
-        text = to_text(_read_file(file)).replace("\r\n", "\n")
-        found = _FRONT_MATTER.match(text)
-        fields = _fields(found[1]) if found else None
-    except (OSError, UnicodeDecodeError, yaml.YAMLError) as error:
+        parts = front_matter.split(to_text(_read_file(file)).replace("\r\n", "\n"))
+    except (OSError, UnicodeDecodeError, Unreadable) as error:
         raise Unusable(f"could not read {file}: {' '.join(str(error).split())}") from None
-    if not found or not isinstance(fields, dict) or not fields.get("description"):
+    if not parts or not (fields := parts[0].data).get("description"):
         raise Unusable(f"{file} must start with `name:` and `description:` between lines of ---")
     return Skill(
         name=" ".join(str(fields.get("name") or file.parent.name).split()),
         description=clip(" ".join(str(fields["description"]).split()), MAX_DESCRIPTION_CHARS),
-        body=text[found.end() :].strip(),
+        body=parts[1],
         folder=file.parent.resolve(),
+        listed_at=file.parent,
+        on_offer=switch(fields.get("disable-model-invocation")) != {},
     )
-
-
-def _fields(front_matter: str) -> Any:
-    try:
-        return yaml.load(front_matter, yaml.BaseLoader)
-    except yaml.YAMLError:
-        # Other clients let `description: Use when: asked` pass, so published skills have it.
-        return yaml.load(_PLAIN_VALUE.sub(r"\1: >-\n \2", front_matter), yaml.BaseLoader)
 
 
 def _read_file(file: Path) -> bytes:
@@ -126,15 +136,16 @@ def _read_file(file: Path) -> bytes:
     return file.read_bytes()
 
 
-def _read_inside(skill: Skill, path: str) -> bytes:
+def _read_inside(skill: Skill, path: str, offered: Iterable[Skill]) -> bytes:
+    """A path may lead to another skill that is on offer, as `../pdf/forms.md` does."""
     asked = Path(path.replace("\\", "/"))
-    refusal = f"Refused: only the files of the skill {skill.name} can be read."
+    refusal = f"Refused: only the files of {skill.name} and of your other skills can be read."
     # Judged before the disk is touched: on Windows, even resolving //host/share contacts the host.
-    if asked.anchor or any(part.startswith(".") for part in asked.parts):
+    if asked.anchor or any(part.startswith(".") and part != ".." for part in asked.parts):
         raise Unusable(refusal + _contents(skill))
     try:
-        file = (skill.folder / asked).resolve()
-        if not file.is_relative_to(skill.folder):
+        file = Path(os.path.normpath(skill.listed_at / asked)).resolve()
+        if not any(file.is_relative_to(each.folder) for each in offered):
             raise Unusable(refusal + _contents(skill))
         if file.is_file():
             return _read_file(file)

@@ -4,6 +4,7 @@ namespace: com.example.lab
 default_model: auto
 tool_name: "{agent}_send_message"
 
+include: ["teams/*.yaml"]
 providers:
   lab:
     type: openai_compatible

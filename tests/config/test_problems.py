@@ -48,7 +48,7 @@ def test_all_problems_are_listed_at_once(problems):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("mcpServers: {}", "mcpServers: is not a known key. Did you mean mcp_servers?"),
+        ("mcp-servers: {}", "mcp-servers: is not a known key. Did you mean mcp_servers?"),
         ("model: ollama/m", "Use default_model"),
         ("'[key]': 1", "is not a known key"),
         ("port: 1", "It belongs under server"),

@@ -39,6 +39,9 @@ async def test_structured_content_is_given_unless_it_only_repeats(site, serve, m
     results = [{"content": [*map(text, a)], "structuredContent": b} for a, b, _ in cases]
     assert await told_of(bridge, model, results) == [(each, False) for *_, each in cases]
 
+    failed = {"content": [text("No.")], "structuredContent": {"wait": 3}, "isError": True}
+    assert await told_of(bridge, model, [failed]) == [('No.\n{"wait":3}', True)]
+
     image = {"type": "image", "data": png() + "\n" * 200, "mimeType": "image/png"}
     result = {"content": [image], "structuredContent": {"content": [image]}}
     [told] = await told_of(bridge, model, [result])

@@ -70,3 +70,29 @@ async def test_skills_as_people_write_them(start, model):
 )
 def test_a_broken_skill_is_named(refusal, files, words):
     assert words in refusal(files, skills=["skills"])
+
+
+def skill(name, more="", body="Body"):
+    return f"---\nname: {name}\ndescription: About {name}.\n{more}---\n{body}"
+
+
+async def test_long_nested_linked_and_withheld_skills(start, model, caplog):
+    long = "step " * 20_000 + "end"
+    files = {
+        "skills/long/SKILL.md": skill("long", body=long),
+        "skills/long/more.md": long,
+        "skills/long/assets/SKILL.md": skill("asset"),
+        "skills/office/deep/pdf/SKILL.md": skill("pdf"),
+        "skills/office/deep/pdf/forms.md": "Fill it in.",
+        "skills/office/template/SKILL.md": "To do",
+        "skills/deploy/SKILL.md": skill("deploy", "disable-model-invocation: true\n", "Ship it."),
+    }
+    bridge = await start(CONFIG, files=files)
+    paths = ["", "more.md", "../office/deep/pdf/forms.md", "../deploy/SKILL.md"]
+    calls = [Call("read_skill", {"name": "long", "path": path}) for path in paths]
+    calls.append(Call("read_skill", {"name": "deploy"}))
+    body, more, sibling, *withheld = await use_all(bridge, model, *calls)
+    assert body.text.startswith(long) and more.text == long and sibling.text == "Fill it in."
+    assert all(each.is_error and "Ship it" not in each.text for each in withheld)
+    assert "says.\n- long: About long.\n- pdf: About pdf.\nhello" in model.requests[0].text
+    assert "template" in caplog.text

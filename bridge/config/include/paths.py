@@ -1,0 +1,39 @@
+"""The paths in an included file start at that file's folder. They are made absolute here."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from bridge.config.settings import Settings
+from bridge.config.values import as_names, resolve
+
+
+def anchor_server(server: dict[str, Any], folder: Path) -> None:
+    if not (isinstance(command := server.get("command"), str) and command):
+        return
+    if Path(command).name != command or command.startswith("./"):
+        server["command"] = str(resolve(command, folder))
+    if isinstance(cwd := server.get("cwd") or ".", str):
+        server["cwd"] = str(resolve(cwd, folder))
+
+
+def anchor_agent(agent: dict[str, Any], folder: Path) -> None:
+    """Each kind of agent says which of its keys name code or folders."""
+    written = {key: each for key, each in agent.items() if key != "output_schema"}
+    with suppress(ValidationError):  # which is reported with all the others
+        read = Settings.model_validate({"agents": {"it": written}}, context=folder).agents["it"]
+        sorts = {str(each.key[0]): each.what for each in read.references()}
+        for key, sort in sorts.items():
+            value = getattr(read, key)
+            if sort == "folders":
+                agent[key] = [str(each) for each in value]
+            elif sort == "code":
+                code = [_anchored(each, folder) for each in as_names(value)]
+                agent[key] = code if isinstance(value, list) else code[0]
+
+
+def _anchored(reference: str, folder: Path) -> str:
+    place, _, name = reference.rpartition(":")
+    return f"{resolve(place, folder)}:{name}" if place.endswith(".py") else reference

@@ -1,0 +1,113 @@
+"""A sub-agent of Claude Code, turned into the keys of an agent."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from bridge.config.document import Document
+from bridge.config.problems import KeyPath
+from bridge.config.reading import Reading
+from bridge.core.messages import spelled
+
+MODELS = {"haiku": "claude-haiku-5-5", "sonnet": "claude-sonnet-5-6", "opus": "claude-opus-5-6"}
+NOT_APPLIED = ("hooks", "mcpServers", "permissionMode", "skills")
+# Our keys, and the ones that they are read from.
+SOURCES = {"mcp_servers": "tools", "limits": "maxTurns", "title": "name"}
+
+_TOOL = re.compile(r"[^\s,()\[\]\"']+(?:\([^()]*\))?")  # such as Read, or Bash(git diff:*)
+
+
+class Subagent:
+    def __init__(self, file: Path, front: Document, body: str) -> None:
+        self._fields, self._body = front.data, body
+        self._title = str(self._fields.get("name") or file.stem).strip()
+        name = re.sub(r"[^A-Za-z0-9_-]+", "-", self._title).strip("-")
+        self.name = f"agent-{name}" if name[:1].isdigit() else name or self._title
+        own = {(ours,): front.lines.get((theirs,)) for ours, theirs in SOURCES.items()}
+        self.lines: dict[KeyPath, int] = {
+            (): front.lines.get(("name",), 1),
+            **{key: line for key, line in front.lines.items() if key},
+            **{key: line for key, line in own.items() if line},
+        }
+
+    def settings(self, servers: Iterable[str], reading: Reading) -> dict[str, Any]:
+        fields, key = self._fields, ("agents", self.name)
+        for unused in filter(fields.get, NOT_APPLIED):
+            reading.doubts.append(((*key, unused), "is Claude Code's own, and has no effect here"))
+        description = fields.get("description")
+        agent = {
+            "title": self._title if self._title != self.name else None,
+            # Claude Code writes a line break there as these two characters.
+            "description": description.replace("\\n", "\n").strip()
+            if isinstance(description, str)
+            else description,
+            "instructions": self._body,
+            "model": self._model(reading),
+            "mcp_servers": self._uses(list(servers), reading),
+            "approve": self._approve(servers),
+            "limits": fields.get("maxTurns") and {"max_steps": fields["maxTurns"]},
+        }
+        return {name: value for name, value in agent.items() if value is not None}
+
+    def _model(self, reading: Reading) -> Any:
+        model = self._fields.get("model")
+        if not isinstance(model, str) or model in reading.names("models"):
+            return model
+        word = model.lower().removesuffix("[1m]")
+        if word == "inherit":
+            return None
+        if word not in MODELS and not word.startswith("claude-"):
+            return model
+        if word in reading.names("models"):
+            return word
+        key = reading.written("providers", "anthropic", "api_key")
+        if key or reading.origin.environ.get("ANTHROPIC_API_KEY", "").strip():
+            return f"anthropic/{MODELS.get(word, word)}"
+        fix = f"Set ANTHROPIC_API_KEY, or add an alias {word} under models"
+        doubt = f"there is no key for {word}, so the default model answers. {fix}"
+        reading.doubts.append((("agents", self.name, "model"), doubt))
+        return None
+
+    def _uses(self, servers: list[str], reading: Reading) -> list[dict[str, Any]]:
+        uses: dict[str, dict[str, Any]] = {}
+        lacking: dict[str, list[str]] = {}
+        for tool in self._tools("tools"):
+            for server, pattern in (found := _matches(tool, servers)):
+                use = uses.setdefault(server, {"name": server, "allow": [], "deny": []})
+                use["allow"].append(pattern)
+            if not found:
+                absent = tool.startswith("mcp__")
+                why = "whose servers are not here" if absent else "which only Claude Code has"
+                lacking.setdefault(why, []).append(tool)
+        for tool in self._tools("disallowedTools"):
+            for server, pattern in _matches(tool, uses):
+                uses[server]["deny"].append(pattern)
+        for why, tools in lacking.items():
+            doubt = f"it goes without these tools, {why}: {', '.join(tools)}"
+            reading.doubts.append((("agents", self.name, "tools"), doubt))
+        return list(uses.values())
+
+    def _approve(self, servers: Iterable[str]) -> list[str] | None:
+        """A name whose server is not here stays as written, and is reported as matching no tool."""
+        patterns = []
+        for tool in self._tools("approve"):
+            found = _matches(tool, servers) if tool not in ("*", "mcp__*") else [("", "*")]
+            patterns += [f"{server}__{end}".removeprefix("__") for server, end in found] or [tool]
+        return patterns or None
+
+    def _tools(self, key: str) -> list[str]:
+        written = self._fields.get(key) or []
+        items = written if isinstance(written, list | dict) else [written]
+        return list(dict.fromkeys(tool for each in items for tool in _TOOL.findall(str(each))))
+
+
+def _matches(tool: str, servers: Iterable[str]) -> list[tuple[str, str]]:
+    """The servers that `mcp__server__tool`, `mcp__server` or `mcp__*` means, with patterns."""
+    if tool == "mcp__*":
+        return [(server, "*") for server in servers]
+    for server in sorted(servers, key=len, reverse=True):  # a server's name may hold __
+        for start in (f"mcp__{server}__", f"mcp__{spelled(server)}__"):
+            if f"{tool}__".startswith(start):
+                return [(server, tool[len(start) :] or "*")]
+    return []

@@ -1,0 +1,15 @@
+import json
+
+from tests.support.tool_server import LabSite, tool
+
+AGENT = "---\nname: a\ntools: Bash, mcp__lab\napprove: mcp__lab__send\n---\nHelp."
+
+
+async def test_check_names_missing_tools_and_ungated_writes(command, configure):
+    async with LabSite([tool("look", readOnlyHint=True), tool("send"), tool("drop")]) as site:
+        servers = json.dumps({"mcpServers": {"lab": {"url": site.url}}})
+        configure({"include": [".mcp.json", "a.md"]}, {".mcp.json": servers, "a.md": AGENT})
+        plain, probed = await command("check"), await command("check", "--probe")
+    assert (plain.status, probed.status) == (0, 0)
+    assert "only Claude Code has: Bash" in plain.err and "may write without" in plain.err
+    assert "a.md:3: agents.a.tools: these write without `approve`: lab__drop\n" in probed.err
