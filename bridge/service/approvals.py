@@ -136,7 +136,7 @@ class ResumeTurn:
         """The token is spent last, once the turn has its slot and nothing stands in its way."""
         paused = self.ticket.paused
         entry = catalog.entries[self.agent]
-        _check_resumable(entry, paused)
+        _check_resumable(entry, paused, origin)
         # For a bind that is newer than the pause.
         if not pinned(origin, entry.bound).items() <= paused.state.get("context", {}).items():
             raise not_held(KIND, sorted(entry.bound))
@@ -144,14 +144,14 @@ class ResumeTurn:
             sent = await read_sent(self.repeated or {}, catalog, origin)
             paused = await asyncio.to_thread(paused.refilled, sent.turn)
         if isinstance(self.approve, Unanswered):
-            arguments = paused.arguments(None, f"nobody answered for a gated tool: {self.approve}")
+            arguments = paused.arguments(None, f"nobody answered the approval: {self.approve}")
         else:
             arguments = paused.arguments(self.approve)
         await self.approvals.spend(self.ticket, origin.caller)
         return arguments
 
 
-def _check_resumable(entry: Entry, paused: PausedTurn) -> None:
+def _check_resumable(entry: Entry, paused: PausedTurn, origin: Origin) -> None:
     if entry.settings.type != paused.kind:
         raise BridgeError(
             "invalid_request",
@@ -160,8 +160,10 @@ def _check_resumable(entry: Entry, paused: PausedTurn) -> None:
         )
     for each in entry.required:
         if each.health.status == "error":
+            outcome = "nothing was run, and the resume_token is still good. Send it again later"
+            if origin.page:
+                outcome = "the turn ended at its approval, and the waiting calls did not run"
             raise BridgeError(
                 "upstream_error",
-                f"{each.health.name} is down, so nothing was run, and the resume_token is still "
-                f"good. Send it again later. The cause: {each.health.detail}",
+                f"{each.health.name} is down, so {outcome}. The cause: {each.health.detail}",
             )

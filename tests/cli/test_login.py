@@ -173,6 +173,9 @@ async def test_each_failure_names_its_fix(running, start, model, command, tmp_pa
         write_config(tmp_path, config(site, oauth), model.provider())
         ran = await command("login", server)
         assert (ran.status, ran.out) == (status, "") and fix in ran.err
+    (tmp_path / "home").rename(tmp_path / "elsewhere")
+    (tmp_path / "home").touch()
+    assert "~/.agent-bridge can be read" in (await command("login", "tracker")).err
     for oauth, fix in [
         (wrong, "`oauth.client_secret`"),
         ({**MACHINE, "scopes": "write"}, "`oauth.scopes`"),

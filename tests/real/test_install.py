@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import zipfile
 
 import pytest
 from fastmcp import Client
@@ -66,6 +67,8 @@ async def test_an_unconstrained_wheel_serves_a_turn(model, tmp_path):
 async def test_a_wheel_and_a_git_url_each_serve_a_turn(model, tmp_path):
     """One environment serves both, because its dependencies take most of the time."""
     source, wheel, pip, command = await wheel_and_venv(tmp_path)
+    with zipfile.ZipFile(wheel) as packed:
+        assert "bridge/api/page/page.css" in packed.namelist()
     await run(pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", wheel)
     await assert_serves(command, model, tmp_path / "from-wheel")
 

@@ -20,6 +20,7 @@ from tests.support.approval_page import Browser, fields, on_stdio, reply_to, say
 from tests.support.bridge import write_config
 from tests.support.long_turns import CLERK, TOOLS, YES, Held, gated, paid
 from tests.support.models import Call
+from tests.support.tasks import task_support
 
 PAY = Call("pay", {"to": "Ada", "amount": 5})
 PAGE = {"approvals": "page"}
@@ -218,6 +219,16 @@ async def test_a_form_that_fails_gives_way_to_the_page_and_resume_is_refused(con
         arguments = {"resume_token": "any", "approve": True}
         refused = await client.call_tool("resume", arguments, raise_on_error=False)
     assert refused.is_error and "resume is off" in refused.content[0].text
+
+
+async def test_a_client_with_tasks_and_no_forms(connect, model, tmp_path, browser, tab):
+    model.script(PAY, "done")
+    with task_support():
+        async with connect(mode="auto") as client:
+            turn = asyncio.create_task(say(client))
+            await tab.post((await tab.get(await browser.address())).url, data=APPROVE)
+            assert (await turn).content[0].text == "done"
+    assert len(paid(tmp_path)) == 1
 
 
 def test_http_is_not_served_with_a_page(model, tmp_path):

@@ -89,6 +89,10 @@ class Login:
             )
         if error.error_code in ("invalid_client", "unauthorized_client"):
             return f"{error}. Check `oauth.client_id` and `oauth.client_secret`"
+        if error.reason == "network_error":
+            return f"{error}. Check that it is running, and its `url`"
+        if error.reason == "store_failed":
+            return f"{error}. Check that {FOLDER} can be read and written"
         if isinstance(error, AuthorizationFailedError) and error.reason not in ADVICE:
             return f"{error}. Run {command} again"
         return ADVICE.get(error.reason) or f"OAuth failed: {error}"
