@@ -33,7 +33,9 @@ paths:
                 files: &files {type: array, items: {$ref: "#/components/schemas/File"}}
                 history: &history {type: array, items: {$ref: "#/components/schemas/Entry"}}
                 conversation_id: {type: string, maxLength: 256}
-                continuation: {type: string}
+                continuation:
+                  type: string
+                  description: From an earlier result of an agent with keep_session. An unknown one is not_found.
                 response_schema: &schema {type: object, description: A JSON Schema for the answer}
                 transcript: {type: boolean, description: Return this turn's history entries}
                 tier: {type: string, enum: [light, medium, heavy]}
