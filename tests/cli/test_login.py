@@ -103,6 +103,8 @@ async def test_a_token_that_is_about_to_expire_is_refreshed_first(
     with monkeypatch.context() as short:
         short.setattr(in_memory, "DEFAULT_ACCESS_TOKEN_EXPIRY_SECONDS", 1)
         await command("login", "tracker")
+    for token in site.provider.access_tokens.values():
+        token.expires_at = None  # so that no refusal can be what leads to the refresh
     bridge = await start(config(site, {"scopes": "read write"}, per_turn=True))
 
     async def refreshed():

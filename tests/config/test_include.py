@@ -205,3 +205,13 @@ def test_front_matter_that_is_not_yaml(read):
     ]
     assert (agent.title, agent.instructions) == (".NET 4.8", "Body ${X}")
     assert agent.description == 'Use: this\nNow\n<example>\nuser: "Hi"'
+
+
+def test_an_entrys_login(read):
+    def oauth(value):
+        return server(read, {"url": "https://a.example/mcp", "oauth": value}).oauth
+
+    assert oauth(True).needs_person and oauth(False) is None
+    theirs = oauth({"clientId": "app", "callbackPort": 8765, "scopes": "a b", "other": 1})
+    assert (theirs.client_id, theirs.scopes) == ("app", ["a", "b"])
+    assert theirs.redirect_uri == "http://localhost:8765/callback"

@@ -10,7 +10,7 @@ from typing import Any
 
 from dotenv import dotenv_values
 
-from bridge.config.connections import McpServerSettings
+from bridge.config.connections import McpServerSettings, OAuthSettings
 from bridge.config.files import Unreadable
 from bridge.config.problems import KeyPath, closest
 from bridge.config.reading import Reading
@@ -19,7 +19,7 @@ from bridge.config.variables import Variables
 
 CLIENT_FOLDERS = (".vscode", ".cursor", ".claude")
 OF_A_COMMAND = ("command", "args", "env", "cwd", "envFile")
-OF_A_URL = ("url", "headers")
+OF_A_URL = ("url", "headers", "oauth")
 TRANSPORT_KEYS = ("type", "transport", "transportType")
 
 _VARIABLE = re.compile(r"(?<!\$)\$\{(?:(?P<source>\w+):(?!-))?(?P<name>[^{}]*)\}")
@@ -77,6 +77,8 @@ class ClientEntry:
         server = self._variables.expand(respelled, self._key)
         if not starts:
             server["transport"] = self._transport(kind, str(server["url"]))
+            if isinstance(server.get("oauth"), dict):
+                server["oauth"] = _oauth(server["oauth"])
         elif file := server.pop("envFile", None):
             server["env"] = self._env_file(str(file)) | (server.get("env") or {})
         return server
@@ -132,6 +134,18 @@ class ClientEntry:
         # A program such as mcp-remote or sh fills in its own arguments from its `env`.
         its_own = key[2] == "args" and found[0] not in str(self._own_env.get(name, found[0]))
         return found[0] if _NAME.fullmatch(name) and not its_own else literal
+
+
+def _oauth(given: dict[str, Any]) -> dict[str, Any]:
+    """Our keys, from ours or from Claude Code's."""
+    port = given.get("callbackPort")
+    theirs = {
+        "client_id": given.get("clientId"),
+        "client_secret": given.get("clientSecret"),
+        "redirect_uri": port and f"http://localhost:{port}/callback",
+    }
+    ours = {key: value for key, value in given.items() if key in OAuthSettings.model_fields}
+    return {key: value for key, value in theirs.items() if value} | ours
 
 
 def _is_ours(key: str) -> bool:
