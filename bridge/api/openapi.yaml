@@ -120,6 +120,35 @@ paths:
                 context: *context
                 stream: *stream
       responses: *turn
+  /v1/usage:
+    get:
+      operationId: getUsage
+      summary: What the caller has spent of its budget. Without a budget, all is null
+      parameters:
+        - name: user
+          in: query
+          description: "For a budget with `by: user`. The parameter has the name that `by` gives"
+          schema: {type: string}
+      responses:
+        "200":
+          description: The current period
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tokens, usd, limits, resets_at]
+                properties:
+                  tokens: {type: [integer, "null"]}
+                  usd: {type: [number, "null"]}
+                  resets_at: {type: [string, "null"], format: date-time}
+                  limits:
+                    type: [object, "null"]
+                    properties:
+                      tokens: {type: [integer, "null"]}
+                      usd: {type: [number, "null"]}
+                      per: {enum: [second, minute, hour, day, week, month]}
+                      by: {type: [string, "null"]}
+        default: *error
   /v1/models:
     get:
       operationId: listModels

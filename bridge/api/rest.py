@@ -71,7 +71,11 @@ def routes(service: Service) -> list[Route]:
         shown = {name: fields[name] for name in SHOWN_OF_GENERATE}
         return json_response({"content": result.text, "output": result.output, **shown})
 
+    async def usage(request: Request) -> Response:
+        return json_response(await service.usage(origin_of(request, dict(request.query_params))))
+
     return [
+        Route("/v1/usage", usage),
         Route("/v1/agents", agents),
         Route("/v1/agents/{agent}/messages", messages, methods=["POST"]),
         Route("/v1/agents/{agent}/generate", generate, methods=["POST"]),

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from bridge.agents import Entry
 from bridge.catalog.builder import Builder
 from bridge.catalog.policies import default_policy
+from bridge.catalog.prices import check_prices
 from bridge.config import Settings
 from bridge.core.dependency import Dependency
 from bridge.core.errors import BridgeError
@@ -76,6 +77,7 @@ class Catalog:
             for name, entry in self.entries.items()
             if (entry.settings.expose if only is None else name in only)
         }
+        check_prices(settings, self.exposed, self.models)
         self.dependencies: list[Dependency] = list(
             dict.fromkeys(each for entry in self.exposed.values() for each in entry.dependencies)
         )

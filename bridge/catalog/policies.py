@@ -1,5 +1,6 @@
 """What agents.yaml says of context, binds and guards, put on the built agents."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -7,23 +8,36 @@ from bridge.agents import Entry, answer_form
 from bridge.agents.policy import Policy
 from bridge.config import ConfigError, Settings
 from bridge.config.problems import KeyPath
+from bridge.core.context import EVERY_NAME
+from bridge.core.guards import CALL, RESULT
 from bridge.tools.binds import BindCheck
 from bridge.tools.guards import load_guards
 from bridge.tools.subagents import within_reach
 
+log = logging.getLogger(__name__)
+
 
 def with_policy(entry: Entry, settings: Settings) -> Entry:
     agent = entry.settings
-    team = [settings.agents[name] for name in within_reach(entry.name, settings)]
+    reach = within_reach(entry.name, settings)
+    team = [settings.agents[name] for name in reach]
     bound = {name for each in team for name in each.bind.values()}
     for what, _, server in (named for each in team for named in each.references()):
         if what == "mcp_servers":
             bound.update(settings.mcp_servers[server].context_headers.values())
+    bound.update(EVERY_NAME for each in team if each.sends_context)
     uses_context = bool(bound) or any(each.show_context or each.guards for each in team)
     entry = replace(entry, bound=frozenset(bound), uses_context=uses_context)
     if not (agent.guards or agent.bind):
         return entry
     guards = load_guards(agent.guards, ("agents", entry.name, "guards"), settings)
+    unseen = [name for name in reach if settings.agents[name].acts_unseen]
+    for guard in guards if unseen else ():
+        if hasattr(guard.kind, CALL) or hasattr(guard.kind, RESULT):
+            doubt = (
+                f"{guard.name} cannot check the tools of {', '.join(unseen)}, which run elsewhere"
+            )
+            log.warning("%s", settings.problem(("agents", entry.name, "guards"), doubt))
     code = [*entry.code, *(each for guard in guards for each in guard.code.values())]
     return replace(entry, policy=Policy(guards, agent.bind, answer_form(agent)), code=code)
 

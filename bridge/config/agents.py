@@ -205,6 +205,11 @@ class AgentSettings(Section):
         return False
 
     @property
+    def sends_context(self) -> bool:
+        """Whether it passes the whole context on, to something that may bind any of it."""
+        return False
+
+    @property
     def asks(self) -> bool:
         """Whether it has calls of its own that wait for an approval."""
         return False

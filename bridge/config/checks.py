@@ -187,6 +187,10 @@ def _check_server(settings: Settings, reading: Reading) -> None:
 def _check_auth(auth: AuthSettings, settings: Settings, reading: Reading) -> None:
     if not (reading.written("auth", "keys") or reading.written("auth", "jwt")):
         reading.reject(("auth",), "lets nobody in. Add keys or jwt, or write `auth: none`")
+    jwt = auth.jwt
+    if jwt and jwt.budget and jwt.budget.by not in (None, "caller", *jwt.context):
+        fix = f"must come from a claim. Add {jwt.budget.by} to auth.jwt.context, or remove it"
+        reading.reject(("auth", "jwt", "budget", "by"), fix)
     holders: dict[str, str] = {}
     for name, caller in auth.keys.items():
         key = ("auth", "keys", name)

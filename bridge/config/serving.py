@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from bridge.config.connections import Chain, Scopes
 from bridge.config.values import (
     ByContextName,
+    ContextName,
     Count,
     Duration,
     Line,
@@ -25,6 +26,7 @@ from bridge.config.values import (
     lowered,
 )
 from bridge.core.context import MAX_VALUE_CHARS
+from bridge.core.run import Budget
 
 
 def _redis_url(url: str) -> str:
@@ -132,6 +134,24 @@ class ServerSettings(Section):
         return ZoneInfo(self.timezone) if self.timezone else None
 
 
+class BudgetSettings(Section):
+    """What a caller may spend. With neither limit, its use is only counted."""
+
+    tokens: Count | None = Field(default=None, description="Input and output tokens together.")
+    usd: float | None = Field(default=None, gt=0, description="US dollars.")
+    per: Annotated[
+        Literal["second", "minute", "hour", "day", "week", "month"], BeforeValidator(lowered)
+    ] = Field(default="day", description="The period, by the calendar of `server.timezone` or UTC.")
+    by: ContextName | None = Field(
+        default=None,
+        description="A name in the context, such as `user`. Each value has a budget of its own.",
+    )
+
+    @property
+    def limits(self) -> Budget:
+        return Budget(self.tokens, self.usd, self.per, self.by)
+
+
 class KeySettings(Section):
     """A caller with a bearer key."""
 
@@ -143,6 +163,7 @@ class KeySettings(Section):
     context: ByContextName[Annotated[str, Field(max_length=MAX_VALUE_CHARS)]] = Field(
         default={}, description="Values for its turns' context, which it cannot override."
     )
+    budget: BudgetSettings | None = Field(default=None, description="What it may spend.")
 
 
 class JwtSettings(Section):
@@ -165,6 +186,7 @@ class JwtSettings(Section):
     context: ByContextName[Line] = Field(
         default={}, description="The claim for each name in the context, such as `{user: sub}`."
     )
+    budget: BudgetSettings | None = Field(default=None, description="What each subject may spend.")
 
 
 class AuthSettings(Section):

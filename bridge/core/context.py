@@ -10,6 +10,7 @@ MAX_NAME_CHARS = 64
 MAX_VALUE_CHARS = 256
 
 CALLER, DATE = OWN_NAMES = ("caller", "date")  # which the bridge sets
+EVERY_NAME = "*"  # among the names that are bound: the whole context goes to another bridge
 
 NO_CONTEXT: Context = MappingProxyType({})
 

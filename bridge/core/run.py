@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.events import Event, Warned
@@ -24,6 +24,15 @@ log = logging.getLogger(__name__)
 _clean_ups: set[asyncio.Task[None]] = set()
 
 
+class Budget(NamedTuple):
+    """What a caller may spend in each period, over all its turns."""
+
+    tokens: int | None
+    usd: float | None
+    per: str
+    by: str | None  # a name in the context, each of whose values has a budget of its own
+
+
 @dataclass(frozen=True, slots=True)
 class Caller:
     id: str = "anonymous"  # what tokens, handles and rates are bound to
@@ -37,6 +46,7 @@ class Caller:
     # What its credential says, not yet checked. None stands for a claim that is missing.
     context: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     claims_only: bool = False  # it is the end user, so what else it says of itself binds nothing
+    budget: Budget | None = None
 
     def may_use(self, agent: str) -> bool:
         return self.agents is None or agent in self.agents
@@ -96,6 +106,8 @@ class Run:
     paused: bool = False  # it has ended in a pause, so another run may take it further
     notes: list[str] = field(default_factory=list)  # for its model, before the next step
     usage: Usage = field(default_factory=Usage)
+    streamed_chars: int = 0
+    unreported: Usage | None = None  # an estimate for the model call that is being cut off
     warnings: list[str] = field(default_factory=list)
     reserve: float = 0.0  # the seconds that are kept for the last answer
     _subagent_calls: int = 0

@@ -20,6 +20,7 @@ class TextStream:
             self.first_token_seconds = time.monotonic() - self.started
         if self._run:
             self._said.append(text)
+            self._run.streamed_chars += len(text)
             self._run.emit(TextDelta(text))
 
     def settle(self, text: str) -> None:

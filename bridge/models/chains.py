@@ -12,7 +12,7 @@ from bridge.documents.reader import Documents
 from bridge.kinds import provider_kind
 from bridge.models.api import ServedModel
 from bridge.models.fallback import Candidate, CoolDown, Fallback
-from bridge.models.prices import cost_at
+from bridge.models.prices import cost_at, look_up
 from bridge.models.provider import FOREIGN, Calls, Once, Provider, load_transports
 
 
@@ -36,6 +36,15 @@ class Models:
 
     def dependencies(self, references: Sequence[str]) -> list[Dependency]:
         return [entry.dependency for entry in self._look_up(references)]
+
+    def has_price(self, reference: str) -> bool:
+        """Whether a cost limit counts that model. Slow, where it loads the published prices."""
+        model = self._settings.model(reference)
+        provider = self._settings.providers[model.provider]
+        url, vendor = provider.base_url or "", provider.type in ("anthropic", "openai")
+        if model.price or not (vendor or url.startswith("https:")):
+            return model.price is not None
+        return look_up(model.id, url, provider.type if vendor else None) is not None
 
     def foreign(self, provider: ProviderSettings, model_id: str) -> Model:
         """A model at an endpoint that a caller named. Nothing about it is kept."""

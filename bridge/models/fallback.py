@@ -128,6 +128,8 @@ async def _attempt(candidate: Candidate, request: ModelRequest, run: Run) -> Com
         raise
     except asyncio.CancelledError:
         event.outcome = "cancelled"
+        if run.unreported:
+            event.usage, run.unreported = _charge(candidate, run.unreported, run), None
         raise
     finally:
         event.seconds = time.monotonic() - started

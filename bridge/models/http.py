@@ -16,6 +16,7 @@ from bridge.core.model import Completion, ModelInfo, ModelRequest
 from bridge.core.run import Run
 from bridge.core.streaming import TextStream
 from bridge.core.tool import Toolset
+from bridge.models.abandoned import estimating
 from bridge.models.api import ANSWER_TOOL, Answer, Api, Prompt, arguments_of
 from bridge.models.codec import encode
 from bridge.models.conversation import tidy
@@ -90,6 +91,9 @@ class HttpModel:
         published = await self._published()
         try:
             async with self._provider.slots:
+                if run.caller.budget:
+                    with estimating(request, run, published):
+                        return await self._negotiate(request, run, published)
                 return await self._negotiate(request, run, published)
         except (Refused, ModelError) as failure:
             error = self._explain(failure)

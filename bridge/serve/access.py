@@ -109,6 +109,7 @@ def _key_caller(name: str, key: KeySettings) -> Caller:
         key.chat_api,
         name=name,
         context=key.context,
+        budget=key.budget.limits if key.budget else None,
     )
 
 

@@ -63,6 +63,7 @@ class TokenVerifier:
             name=claims["sub"],
             context={name: claims.get(claim) for name, claim in settings.context.items()},
             claims_only=True,
+            budget=settings.budget.limits if settings.budget else None,
         )
 
     async def _key(self, key_id: str | None) -> jwt.PyJWK:

@@ -15,13 +15,15 @@ from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.errors import BridgeError, bare
 from bridge.core.events import ToolApproved, ToolRefused, TurnFailed, TurnFinished, TurnStarted
 from bridge.core.guards import Veto
+from bridge.core.messages import Json
 from bridge.core.result import Result, WaitingCall
-from bridge.core.run import Caller, Run
+from bridge.core.run import Budget, Caller, Run
 from bridge.core.text import answering
 from bridge.core.turn import Reply
 from bridge.inputs import Arguments, read_flag, read_token, refuse_others
 from bridge.service.admission import Admission
 from bridge.service.approvals import APPROVAL_SECONDS, Approvals, ResumeTurn
+from bridge.service.budgets import Budgets
 from bridge.service.context import context_of, pinned
 from bridge.service.deadlines import Deadlines
 from bridge.service.outputs import Outputs
@@ -67,6 +69,7 @@ class Service:
         self.pending = Pending(self._converse, records, self.approvals)
         self._sessions = Sessions(redis, lambda: self.catalog)
         self.on_swap: Callable[[], None] | None = None
+        self._budgets = Budgets(redis)
         self._deadlines = Deadlines()
         self._running = InUse()
         self._retiring: set[asyncio.Task[None]] = set()
@@ -122,6 +125,8 @@ class Service:
             if origin.on_bound:
                 origin.on_bound(bound)
             async with self._deadlines.of_turn(run):
+                if origin.caller.budget:
+                    await self._check_budget(origin.caller.budget, origin, run)
                 await self._admission.enter(entry, origin)
                 try:
                     arguments = await request.read(catalog, origin)
@@ -157,6 +162,22 @@ class Service:
                 return result
             finally:
                 await run.dispose()
+
+    async def _check_budget(self, budget: Budget, origin: Origin, run: Run) -> None:
+        meter = self._budgets.meter(budget, origin, self.settings.server.zone)
+        try:
+            await meter.check()
+        except BridgeError as error:
+            self.telemetry.metrics.rejected(error.code)
+            raise
+        run.listeners = (meter, *run.listeners)
+        run.defer(meter.settle)
+
+    async def usage(self, origin: Origin) -> Json:
+        """What the caller has spent of its budget. Without one, nothing is counted."""
+        if budget := origin.caller.budget:
+            return await self._budgets.meter(budget, origin, self.settings.server.zone).usage()
+        return dict.fromkeys(("tokens", "usd", "limits", "resets_at"))
 
     def _new_run(self, catalog: Catalog, entry: Entry, origin: Origin) -> Run:
         listeners = self.telemetry.listeners
@@ -208,6 +229,7 @@ class Service:
         self.abort()
         await self.settle()
         await self.approvals.close()
+        await self._budgets.close()
         if self._redis:
             await self._redis.close()
         await asyncio.gather(self.catalog.close(), *self._retiring)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from bridge.agents import Entry
 from bridge.catalog import Catalog
+from bridge.core.context import EVERY_NAME
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.result import Result
@@ -138,8 +139,9 @@ class ResumeTurn:
         entry = catalog.entries[self.agent]
         _check_resumable(entry, paused, origin)
         # For a bind that is newer than the pause.
-        if not pinned(origin, entry.bound).items() <= paused.state.get("context", {}).items():
-            raise not_held(KIND, sorted(entry.bound))
+        bound = pinned(origin, entry.bound - {EVERY_NAME})
+        if not bound.items() <= paused.state.get("context", {}).items():
+            raise not_held(KIND, bound)
         if paused.is_light:
             sent = await read_sent(self.repeated or {}, catalog, origin)
             paused = await asyncio.to_thread(paused.refilled, sent.turn)

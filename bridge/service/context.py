@@ -7,6 +7,7 @@ from typing import Any
 from bridge.core.context import (
     CALLER,
     DATE,
+    EVERY_NAME,
     MAX_NAME_CHARS,
     MAX_NAMES,
     MAX_VALUE_CHARS,
@@ -36,8 +37,8 @@ def pinned(origin: Origin, names: Collection[str]) -> dict[str, str]:
     """
     if not names:
         return {}
-    context, caller = _sent(origin, strict=True), origin.caller
-    wanted = sorted(name for name in names if name != DATE)  # which passes while a turn waits
+    wanted = sorted({*names} - {DATE, EVERY_NAME})  # the date passes while a turn waits
+    context, caller = _sent(origin, strict=bool(wanted)), origin.caller
     for name in wanted:
         if not _vouched(origin, name):
             raise invalid(
@@ -47,6 +48,8 @@ def pinned(origin: Origin, names: Collection[str]) -> dict[str, str]:
         if name not in context:
             fix = "Use a credential that has it" if name in caller.context else HOW_TO_SEND
             raise invalid(f"this agent needs {name!r} in its context, and it is missing. {fix}")
+    if EVERY_NAME in names:
+        wanted = sorted(name for name in context if name != CALLER and _vouched(origin, name))
     return {name: context[name] for name in wanted}
 
 

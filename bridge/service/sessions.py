@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from bridge.catalog import Catalog, Entry
+from bridge.core.context import EVERY_NAME
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Media, Message, Opaque, Part, ToolResult
 from bridge.core.run import Caller, Run
@@ -170,7 +171,9 @@ def _without_images(messages: Sequence[Message], count: int) -> list[Message]:
 
 
 def _unknown(entry: Entry) -> BridgeError:
-    bound = "".join(f", {name}" for name in sorted(entry.bound))
+    bound = "".join(
+        ", context" if name == EVERY_NAME else f", {name}" for name in sorted(entry.bound)
+    )
     return BridgeError(
         "not_found",
         f"{entry.name} has no conversation with this continuation, so nothing was run. Send it "

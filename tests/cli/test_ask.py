@@ -44,6 +44,17 @@ async def test_control_characters_are_shown_and_not_obeyed(command, configure, m
     assert not set(ran.err.replace("\x1b[2m", "").replace("\x1b[0m", "")) & set("\x1b\x07\x9b")
 
 
+async def test_context_reaches_the_agent(command, reach, model):
+    options = await reach({"agents": {"assistant": {"show_context": ["user", "sum"]}}})
+    await command(
+        "ask", "assistant", "Hi", "--context", "user=ann", "--context", "sum=1=1", *options
+    )
+    assert '{"user": "ann", "sum": "1=1"}' in model.requests[0].text
+    assert (
+        "NAME=VALUE" in (await command("ask", "assistant", "Hi", "--context", "ann", *options)).err
+    )
+
+
 async def test_json_holds_the_exact_result_or_the_error(command, reach, model, tmp_path):
     options = await reach()
     model.script("a\x9b\u202e🙂", Fail(400, "no such thing"))

@@ -124,9 +124,10 @@ server:
 auth:
   keys:
     daedalus: {key: "${KEY}", agents: [researcher], rate: 60/minute, max_concurrent: 8, chat_api: true,
-             context: {tenant: acme}}
+             context: {tenant: acme}, budget: {tokens: 1000000, usd: 5, per: day, by: user}}
   jwt: {jwks_uri: "https://id.example/jwks", issuer: "https://id.example", audience: bridge, scopes: [use],
-        agents_claim: agents, rate: 60/minute, context: {user: sub}}
+        agents_claim: agents, rate: 60/minute, context: {user: sub},
+        budget: {tokens: 1000000, usd: 5, per: month, by: user}}
   public_registry: true
 
 chat_api: {enabled: false, models: [], allow_endpoints: [], max_messages: 10, always_200: false}

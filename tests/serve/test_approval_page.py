@@ -73,6 +73,7 @@ async def test_desktop_asks_on_a_page_whose_address_only_the_browser_gets(
     files = [tmp_path / "stderr.log", *(tmp_path / "traces").rglob("*.jsonl")]
     seen = repr([pending, done]) + "".join(each.read_text() for each in files)
     assert len(files) > 1 and "resume_token" not in seen
+    assert '"by":"anonymous","via":"page"' in seen
     for secret in (address.rpartition("/")[2], page.url.path, f":{page.url.port}/"):
         assert secret not in seen
 

@@ -73,6 +73,12 @@ async def _completions(bridge, message, user, agent="assistant", key=None):
     return Outcome(reply.choices[0].message.content, reply.bridge)
 
 
+async def _responses(bridge, message, user, agent="assistant", key=None, **more):
+    client = openai_client(bridge, key)
+    reply = await client.responses.create(model=agent, input=message, user=user, **more)
+    return Outcome(reply.output_text, reply.bridge | {"id": reply.id})
+
+
 # Each takes a turn for the user that the application names.
 ROUTES = {
     "mcp": _mcp(MODERN),
@@ -80,4 +86,5 @@ ROUTES = {
     "rest": _rest(False),
     "rest-stream": _rest(True),
     "completions": _completions,
+    "responses": _responses,
 }

@@ -1,12 +1,19 @@
 """A model, and a caller, who try to act for another user."""
 
 import json
+import os
+import sys
 
+import openai
 import pytest
+from fastmcp import Client
+from fastmcp.client.transports import StdioTransport
 
 from bridge import Bridge, BridgeError
-from tests.support.long_turns import Held
+from tests.support.bridge import messages_of, write_config
+from tests.support.long_turns import CAPABILITIES, Held
 from tests.support.models import Call
+from tests.support.tasks import EXTENSION
 from tests.support.users import BIND, CLERK, ROUTES, SHOP, post, ran, say, traces
 from tests.support.waiting import until
 
@@ -99,6 +106,62 @@ async def test_a_handle_is_good_only_for_its_user(start, model):
     held.release()
     await until(finished)
     await refused()
+
+
+async def test_a_task_is_good_only_for_its_user(start, model):
+    bridge = await start(team("alone", server={"max_wait": 5}), files=SHOP)
+    model.script(held := Held())
+
+    async def rpc(method, params, user):
+        meta = {CAPABILITIES: {"extensions": {EXTENSION: {}}}, "bridge/context": {"user": user}}
+        return messages_of(await bridge.rpc(method, params, meta=meta))[-1]
+
+    call = {"name": "assistant_send_message", "arguments": {"message": "orders"}}
+    task = {"taskId": (await rpc("tools/call", call, "ann"))["result"]["taskId"]}
+    for method in ("tasks/get", "tasks/update", "tasks/cancel"):
+        assert "no turn has this handle" in (await rpc(method, task, "bob"))["error"]["message"]
+    assert (await rpc("tasks/get", task, "ann"))["result"]["status"] == "working"
+    held.release()
+
+
+async def test_a_continuation_is_good_only_for_its_user(start, model, tmp_path):
+    config = team("sub-agents")
+    config["agents"]["assistant"]["keep_session"] = True
+    bridge = await start(config, files=SHOP)
+    handle = (await say(bridge, "orders", **ANN))["continuation"]
+    first = (await ROUTES["responses"](bridge, "orders", "ann")).fields["id"]
+
+    assert (await say(bridge, "orders", continuation=handle, **BOB))["error"]["code"] == "not_found"
+    with pytest.raises(openai.APIStatusError):
+        await ROUTES["responses"](bridge, "orders", "bob", previous_response_id=first)
+    assert (await say(bridge, "orders", continuation=handle, **ANN))["text"] == "orders of ann "
+    await ROUTES["responses"](bridge, "orders", "ann", previous_response_id=first)
+    assert ran(tmp_path) == [["orders", "ann", ""]] * 4
+
+
+async def test_a_remote_bridge_acts_for_the_same_user(start, identity, tmp_path):
+    far = await start(team("alone"), files=SHOP)
+    auth = {"keys": {"app": {"key": "key-of-the-app"}}, "jwt": identity.settings()}
+    near = await start({"agents": {"assistant": {"type": "bridge", "url": far.url}}, "auth": auth})
+
+    made_up = await say(near, "orders", key=identity.token("ann"), **BOB)
+    assert "needs 'user' in its context" in made_up["error"]["message"]
+    paused = await say(near, "refund", key="key-of-the-app", **ANN)
+    yes = {"resume_token": paused["resume_token"], "approve": True}
+    stolen = await post(near, "/v1/resume", "key-of-the-app", **yes, **BOB)
+    assert "another context" in stolen["error"]["message"] and not ran(tmp_path)
+    await post(near, "/v1/resume", "key-of-the-app", **yes, **ANN)
+    assert ran(tmp_path) == [["refund", "ann", 5]]
+
+
+async def test_the_command_that_starts_a_stdio_server_names_its_user(model, tmp_path):
+    config = write_config(tmp_path, team("alone"), model.provider(), SHOP)
+    command = ["-m", "bridge", "serve", "--stdio", "--config", str(config), "--context", "user=ann"]
+    transport = StdioTransport(sys.executable, command, dict(os.environ), keep_alive=False)
+    async with Client(transport) as client:
+        meta = {"bridge/context": {"user": "bob"}}
+        await client.call_tool("assistant_send_message", {"message": "orders"}, meta=meta)
+    assert ran(tmp_path) == [["orders", "ann", ""]]
 
 
 async def test_python_is_held_to_the_same(model):

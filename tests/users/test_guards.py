@@ -1,6 +1,7 @@
 """Guards hold on every route and at every depth, and nothing that they hide gets out."""
 
 import asyncio
+import base64
 import json
 
 import pytest
@@ -10,6 +11,7 @@ from bridge.catalog import Catalog
 from bridge.config import load
 from tests.support.apis import ROUTES
 from tests.support.bridge import write_config
+from tests.support.documents import file, pdf, scan
 from tests.support.models import Call, Calls, Say
 from tests.support.users import BIND, CLERK, SHOP, post, ran, say, traces
 from tests.support.waiting import until
@@ -122,6 +124,48 @@ async def test_every_text_of_the_caller_is_checked_before_it_is_recorded(start, 
     sent = json.dumps(model.requests[0].body)
     assert sent.count(HIDDEN) >= 11
     assert CARD not in sent + events + json.dumps(traces(tmp_path))
+
+
+async def test_a_pdf_goes_on_as_what_its_guard_has_read(start, model):
+    bridge = await start({"agents": {"assistant": guarded("Input")}}, files=FILES, api="messages")
+    for pages in ([f"Card {CARD}"], ["Nothing to hide"], ["Then a blank page", ""]):
+        answer = await say(bridge, files=[file("a.pdf", pdf(*pages))])
+    changed, clean, partly = (json.dumps(each.body) for each in model.requests)
+    assert HIDDEN in changed and CARD not in changed
+    assert ["application/pdf" in each for each in (changed, clean, partly)] == [False, True, False]
+    assert "no guard can read them" in answer["warnings"][0]
+    error = (await say(bridge, files=[file("scan.pdf", scan())]))["error"]
+    assert error["code"] == "blocked" and "no text that it could read" in error["message"]
+
+
+async def test_a_tools_document_is_guarded_for_the_model_and_the_caller(start, model):
+    agent = guarded("Tools", functions="bill.py:bill", return_files=True)
+    bill = f"def bill():\n    return {pdf(f'Card {CARD}')!r}\n"
+    bridge = await start({"agents": {"assistant": agent}}, files={**FILES, "bill.py": bill})
+    model.script(Call("bill"), "done")
+    [made] = (await say(bridge))["files"]
+    assert HIDDEN in model.requests[-1].text and CARD not in model.requests[-1].text
+    text = made.get("text") or base64.b64decode(made["data"]).decode()
+    assert HIDDEN in text and CARD not in text
+
+
+async def test_a_session_keeps_only_guarded_text(start, model):
+    agent = guarded("All", functions="policy.py:card", keep_session=True)
+    bridge = await start({"agents": {"assistant": agent}}, files=FILES)
+    model.script(Calls(Call("card", {"word": CARD}), text=CARD), CARD)
+    handle = (await say(bridge, CARD))["continuation"]
+    await say(bridge, continuation=handle)
+    recalled = model.requests[-1].text
+    assert CARD not in recalled and recalled.count(HIDDEN) == 6
+
+
+async def test_what_a_remote_bridge_does_unguarded_is_not_shown(start, model, caplog):
+    far = await start({"agents": {"assistant": {"functions": "policy.py:card"}}}, files=FILES)
+    near = await start({"agents": {"assistant": guarded("All", type="bridge", url=far.url)}})
+    model.script(Call("card", {"word": CARD}), CARD)
+    events = await stream(near)
+    assert HIDDEN in events and "tool_finished" in events and CARD not in events
+    assert "All cannot check the tools of assistant" in caplog.text
 
 
 TEAMS = {

@@ -12,6 +12,10 @@ class Settings(RemoteSettings):
     agent: Line | None = Field(default=None, description="Its name there. Unset, the same as here.")
 
     @property
+    def sends_context(self) -> bool:
+        return True
+
+    @property
     def asks(self) -> bool:
         return True  # for all that this file says
 

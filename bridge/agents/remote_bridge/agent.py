@@ -158,7 +158,7 @@ class RemoteBridge:
         if form and (output or end.stop_reason == "end"):
             output = await self._read(form, orjson.dumps(end.output).decode(), run)
             text = orjson.dumps(output.value).decode()
-        steps = await self._messages(end.messages[1:], run)
+        steps = [] if run.guards else await self._messages(end.messages[1:], run)  # unguarded
         transcript.messages += steps or [assistant(text)] * bool(text)
         if end.history is not None:
             transcript.history, transcript.compacted = await self._messages(end.history, run), True

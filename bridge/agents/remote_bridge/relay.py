@@ -69,7 +69,9 @@ class Relay:
 
     def _pass_on(self, files: list[Made]) -> None:
         """As one call's result, since events do not carry files and `return_files` hears those."""
-        if files:
+        if files and self._run.guards:
+            self._run.warn("its files were left out, since no guard here has read them")
+        elif files:
             media = tuple(Media(each.data, each.mime_type, safe_name(each.name)) for each in files)
             call, label = ToolCall("files", "return_files", {}), self.named("return_files")
             result = ToolResult(call.id, ", ".join(each.name for each in media), media=media)
@@ -93,12 +95,14 @@ class Relay:
                 facts = frame.model or "", outcome, frame.seconds, usage
                 return events.ModelFinished(*facts, None, frame.interim_text, error, "bridge")
             case "tool_started":
-                call = ToolCall(frame.id, frame.name, frame.input)
+                # No guard here has seen a call that runs there, or its result.
+                call = ToolCall(frame.id, frame.name, {} if run.guards else frame.input)
                 label = frame.label if frame.label == "unknown" else self.named(frame.label)
                 self._calls[run, frame.id] = events.ToolStarted(call, label)
                 return self._calls[run, frame.id]
             case "tool_finished" if started := self._calls.pop((run, frame.id), None):
-                result = ToolResult(frame.id, frame.result, outcome not in ("ok", "paused"))
+                text = "" if run.guards else frame.result
+                result = ToolResult(frame.id, text, outcome not in ("ok", "paused"))
                 facts_of_call = started.call, started.label, result
                 return events.ToolFinished(*facts_of_call, outcome, frame.seconds)
             case "note":

@@ -9,7 +9,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
-from bridge.config import ConfigError, Settings
+from bridge.config import AuthSettings, ConfigError, Settings
 from bridge.core.errors import BridgeError
 
 T = TypeVar("T")
@@ -37,6 +37,9 @@ def needs_shared_store(settings: Settings) -> str | None:
         return None
     if settings.server.max_wait is not None:
         return "server.max_wait is set, and only the process that issued a handle knows it"
+    auth = settings.auth if isinstance(settings.auth, AuthSettings) else AuthSettings()
+    if any(each and each.budget for each in (auth.jwt, *auth.keys.values())):
+        return "a caller has a budget, and each process would grant the whole of it"
     if gated := next((name for name, agent in settings.agents.items() if agent.asks), None):
         why = ".approve is set" if settings.agents[gated].type == "standard" else " may pause"
         return f"agents.{gated}{why}, and only the process that paused a turn resumes it"
