@@ -180,3 +180,11 @@ async def test_a_mounted_bridge_that_was_not_entered_says_so(config):
     async with served(Starlette(routes=[Mount("/ai", Bridge(config()).asgi())])) as (_, http):
         refused = await http.get("/ai/v1/agents")
     assert refused.status_code == 503 and "lifespan" in refused.text
+
+
+async def test_a_continuation_stands_for_the_history(model, tmp_path):
+    agents = {"assistant": {"keep_session": True}}
+    async with Bridge(write_config(tmp_path, {"agents": agents}, model.provider())) as bridge:
+        first = await bridge.send("assistant", "A")
+        await bridge.send("assistant", "B", continuation=first.continuation)
+    assert model.requests[-1].text == "A\nok\nB"

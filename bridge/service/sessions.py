@@ -83,20 +83,24 @@ class Sessions:
     ) -> str | None:
         """The turn's continuation. Its tools have run, so a failure here is only a warning."""
         earlier, whole = arguments.recalled, [*transcript.history, *transcript.messages]
+        handle = origin.keep_as or new_handle()
+        key = _key(handle, entry, origin)
         try:
             if len(whole) > MAX_ENTRIES:
                 raise BridgeError("too_large", f"it has more than {MAX_ENTRIES:,} entries")
             # What came before may have been summarised, or have left the store during the turn.
-            handle = None
+            linked = False
             if earlier and not transcript.compacted:
-                handle = await self._add(earlier, transcript.messages, entry, origin)
-            return handle or await self._add(BEGINNING, whole, entry, origin)
+                linked = await self._add(key, earlier, transcript.messages, origin.caller)
+            if not linked:
+                await self._add(key, BEGINNING, whole, origin.caller)
         except BridgeError as error:
             run.warn(
                 "this turn has no continuation, so send `history` to follow up. "
                 f"The conversation was not kept: {error.message}"
             )
             return None
+        return handle
 
     @property
     def _room(self) -> Room:
@@ -104,19 +108,18 @@ class Sessions:
         return Room(server.session_ttl, server.session_bytes)
 
     async def _add(
-        self, earlier: Recalled, messages: Sequence[Message], entry: Entry, origin: Origin
-    ) -> str | None:
-        catalog, caller = self._catalog(), origin.caller
+        self, key: str, earlier: Recalled, messages: Sequence[Message], caller: Caller
+    ) -> bool:
+        catalog = self._catalog()
         packed = pack_messages([_lasting(each) for each in messages])
         sealed = await seal_for(catalog.sealer, packed, KIND, caller, SEAL_SECONDS)
+        size, server = earlier.size + len(sealed), catalog.settings.server
         # A follow-up opens all of it, and must not take more memory than a request may.
-        for setting in ("session_bytes", "max_request_bytes"):
-            if earlier.size + len(sealed) > getattr(catalog.settings.server, setting):
-                raise BridgeError("too_large", f"it is larger than server.{setting}")
-        handle = origin.keep_as or new_handle()
-        key = _key(handle, entry, origin)
-        whole = await self._chains.add(key, earlier.key, sealed, caller.id, self._room)
-        return handle if whole else None
+        if size > server.max_request_bytes:
+            raise BridgeError("too_large", "it is larger than server.max_request_bytes")
+        if size > server.session_bytes // 2:  # or it alone could push out all the others
+            raise BridgeError("too_large", "it is larger than half of server.session_bytes")
+        return await self._chains.add(key, earlier.key, sealed, caller.id, self._room)
 
     async def _read(self, key: str, origin: Origin) -> tuple[list[Message], int]:
         links = await self._chains.read(key, self._room, origin.weigh or (lambda size: None))

@@ -10,7 +10,7 @@ import socket
 import struct
 import sys
 import tempfile
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -38,9 +38,10 @@ async def _relay(connect, reader, writer):
                 await sink.drain()
         sink.close()
 
-    with suppress(asyncio.CancelledError):
+    with suppress(asyncio.CancelledError, OSError), closing(writer):
         far_reader, far_writer = await connect()
-        await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
+        with closing(far_writer):
+            await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
 
 
 async def _inside(sockets, command):

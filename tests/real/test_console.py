@@ -14,6 +14,7 @@ from PIL import Image
 from playwright.async_api import expect
 
 from bridge.catalog.source import Source
+from bridge.core.seal import Sealer
 from tests.real.browser import Console, chromium
 from tests.real.programs import run
 from tests.support.agent_zero import agent_zero
@@ -277,6 +278,22 @@ async def test_a_remote_session_is_continued_and_a_lost_one_is_replaced(
     await expect(console.answer.locator(".warning")).to_contain_text("session had ended")
     assert "I am Ada." in zero.prompts[-1]
     assert "Still there?" in zero.prompts[-1]
+
+
+async def test_a_kept_session_is_followed_up_and_history_serves_after_it(start, visit, model):
+    agent = {"functions": ["tools.py:echo"], "keep_session": True, "share_transcript": False}
+    bridge = await start({"agents": {"assistant": agent}}, files={"tools.py": TOOLS})
+    console = await visit(bridge.url)
+    model.script(Call("echo", {"text": "hidden"}))
+    await console.say("I am Ada.")
+    await console.say("Who am I?")
+    assert "hidden" in model.requests[-1].text
+    await expect(console.page.locator(".warning")).to_have_count(0)
+
+    bridge.service.catalog.sealer = Sealer(["another secret, as after a restart"])
+    await console.say("Still there?")
+    await expect(console.answer.locator(".warning")).to_contain_text("session had ended")
+    assert model.requests[-1].text == "I am Ada.\nok\nWho am I?\nok\nStill there?"
 
 
 async def test_two_tabs_share_conversations_and_a_deletion_is_for_good(console, visit):

@@ -6,8 +6,9 @@ import re
 
 import pytest
 
+from tests.support.bridge import Answer
 from tests.support.commands import PNG
-from tests.support.long_turns import ADA, AUTH, BOB, CLERK, TOOLS, Held, collect, paid, resume
+from tests.support.long_turns import ADA, AUTH, BOB, CLERK, TOOLS, Held, answering, collect, leg, paid, resume
 from tests.support.models import Call, Calls, Fail, Overflow, Say
 
 LOOK = Call("look", {"what": "the key"})
@@ -129,12 +130,54 @@ async def test_the_unused_give_way_and_only_to_their_own_caller(keeping, store):
 
 
 async def test_a_conversation_that_outgrows_the_store_says_so(keeping):
-    bridge = await keeping(server={"session_bytes": 10_000})
+    bridge = await keeping(server={"session_bytes": 20_000})
     first = await bridge.send("x" * 4000)
     second = await bridge.send("x" * 4000, **after(first))
     assert (second.text, second.turn.get("continuation")) == ("ok", None)
     assert "server.session_bytes" in second.turn["warnings"][0]
     assert after(await bridge.send("Shorter", **after(first)))
+
+
+async def test_a_turn_is_kept_whole_where_its_own_beginning_gave_way(keeping, model, store):
+    keys = {name: {"key": ADA + name} for name in "abc"}
+    bridge = await keeping(server={"session_bytes": 20_000}, auth={"keys": keys})
+    for name in "bc":
+        await bridge.send("y" * 4500, key=ADA + name)
+    first = await bridge.send("x" * 3000, key=ADA + "a")
+    second = await bridge.send("z" * 3000, key=ADA + "a", **after(first))
+    assert (await bridge.send(key=ADA + "a", **after(first))).error["code"] == "not_found"
+    await bridge.send("On", key=ADA + "a", **after(second))
+    assert model.requests[-1].text.split() == ["x" * 3000, "ok", "z" * 3000, "ok", "On"]
+    assert await store.size(bridge) <= 20_000
+
+
+async def test_it_is_good_only_with_the_values_that_the_agent_binds(keeping):
+    bridge = await keeping({"bind": {"what": "user"}})
+    ann, bob = ({"bridge/context": {"user": name}} for name in ("ann", "bob"))
+    first = await bridge.send(meta=ann)
+    assert (await bridge.send(meta=bob, **after(first))).error["code"] == "not_found"
+    assert not (await bridge.send(meta=ann, **after(first))).is_error
+
+
+async def test_a_workflow_follows_up_with_its_files(keeping, model):
+    flow = {"type": "workflow", "steps": ["assistant", "assistant"], "keep_session": True}
+    bridge = await keeping(agents={"flow": flow})
+    model.script("Draft.", "Final.")
+    first = await bridge.send("A", agent="flow", files=[{"name": "a.txt", "text": "Minutes"}])
+    await bridge.send("B", agent="flow", **after(first))
+    assert all(said in model.requests[2].text for said in ("Minutes", "Final."))
+
+
+async def test_a_large_conversation_survives_a_form(keeping, model):
+    """Its token is a light one, which leaves out only what the caller will send again."""
+    bridge = await keeping()
+    arguments = {"message": "pay", **after(await bridge.send("x" * 300_000))}
+    model.script(Call("pay", {"to": "Ada"}), "Paid.")
+    question = await leg(bridge, arguments=arguments)
+    paid_for = Answer(await leg(bridge, arguments=arguments, **answering(question)))
+    await bridge.send("On", **after(paid_for))
+    assert all("x" * 300_000 in request.text for request in model.requests)
+    assert model.requests[-1].text.endswith("Paid.\nOn")
 
 
 async def test_it_crosses_a_pause_and_a_pending_result(keeping, model, tmp_path):

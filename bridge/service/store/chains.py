@@ -24,7 +24,7 @@ class Chains(Protocol):
     """Keys hold no space. Both methods may raise `RedisDown`."""
 
     async def add(self, key: str, before: str, value: str, owner: str, room: Room) -> bool:
-        """`before` is empty for a beginning. False, if the chain that it ends is not whole."""
+        """`before` is empty for a beginning. If its chain is not whole: False, and `key` is free."""
 
     async def read(self, key: str, room: Room, weigh: Callable[[int], None]) -> list[str]:
         """The chain's values from its beginning, or none. `weigh` is told their size first."""
@@ -132,6 +132,7 @@ if redis.call('EXISTS', at .. key) == 0 then  -- or else this is a retry
   count(owner, size)
 end
 if #use(key) > 0 then return 'whole' end
+drop(redis.call('HGET', at .. key, 'entry'))
 """
 _SIZE = "return tostring(select(2, use(key)))"
 _READ = """
