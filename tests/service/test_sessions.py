@@ -8,7 +8,19 @@ import pytest
 
 from tests.support.bridge import Answer
 from tests.support.commands import PNG
-from tests.support.long_turns import ADA, AUTH, BOB, CLERK, TOOLS, Held, answering, collect, leg, paid, resume
+from tests.support.long_turns import (
+    ADA,
+    AUTH,
+    BOB,
+    CLERK,
+    TOOLS,
+    Held,
+    answering,
+    collect,
+    leg,
+    paid,
+    resume,
+)
 from tests.support.models import Call, Calls, Fail, Overflow, Say
 
 LOOK = Call("look", {"what": "the key"})

@@ -24,7 +24,7 @@ class Chains(Protocol):
     """Keys hold no space. Both methods may raise `RedisDown`."""
 
     async def add(self, key: str, before: str, value: str, owner: str, room: Room) -> bool:
-        """`before` is empty for a beginning. If its chain is not whole: False, and `key` is free."""
+        """`before` is empty for a beginning. False if the chain is broken; `key` is then free."""
 
     async def read(self, key: str, room: Room, weigh: Callable[[int], None]) -> list[str]:
         """The chain's values from its beginning, or none. `weigh` is told their size first."""
