@@ -66,6 +66,8 @@ def check(
     print(f"{settings.path} is valid. Agents: {', '.join(settings.agents)}", flush=True)
     if catalog.auto_reason:
         print(catalog.auto_reason, flush=True)
+    for warning in _uncounted(catalog):
+        print(f"warning: {one_line(warning)}", file=sys.stderr)
     if not probe:
         _warn_of_writes(catalog)
         return 0
@@ -98,6 +100,27 @@ def _warn_of_writes(catalog: Catalog) -> None:
             text = f"these {doubt}: {', '.join(tools)}"
             problem = catalog.settings.problem(("agents", name, "tools"), text)
             print(f"warning: {problem}", file=sys.stderr)
+
+
+def _uncounted(catalog: Catalog) -> Iterator[str]:
+    settings = catalog.settings
+    for name, agent in settings.agents.items():
+        used = _models_under(name, settings) if agent.limits.max_cost is not None else ()
+        for model in sorted(each for each in used if not catalog.models.has_price(each)):
+            fix = f"does not count {model}, whose price is unknown. Give it a price under models"
+            yield str(settings.problem(("agents", name, "limits", "max_cost"), fix))
+
+
+def _models_under(name: str, settings: Settings) -> set[str]:
+    """Those of an agent and of all that it may ask, whose cost is its own."""
+    models: set[str] = set()
+    names = [name]
+    for each in names:
+        agent = settings.agents[each]
+        models.update(settings.default_model if agent.uses_default_model else ())
+        models.update(used.name for used in agent.references() if used.what == "models")
+        names += {used.name for used in agent.references() if used.what == "agents"} - {*names}
+    return models
 
 
 async def _probe_all(catalog: Catalog, seconds: float) -> list[Row]:

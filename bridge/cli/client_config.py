@@ -15,7 +15,7 @@ from dotenv import dotenv_values
 from bridge.cli.options import Config, Flag, Model, Url, read_url
 from bridge.cli.terminal import note
 from bridge.config import Settings, load
-from bridge.config.defaults import VARIABLES
+from bridge.config.defaults import variables_read
 from bridge.config.files import read_file
 from bridge.config.loader import PACKAGED
 from bridge.core.messages import Json
@@ -159,7 +159,8 @@ def _about_variables(settings: Settings) -> list[str]:
     text = read_file(dotenv) if dotenv.is_file() else ""
     written = dotenv_values(stream=io.StringIO(text), interpolate=False)
     named = re.findall(r"\$\{(\w+)", read_file(settings.path) + text)
-    built_in = [name for provider in VARIABLES.values() for name in provider.values()]
+    used = [*settings.default_model, *settings.references("models"), *settings.chat_api.models]
+    built_in = variables_read(settings.model(each).provider for each in used)
     wanted = {*named, *built_in, *AMBIENT} - PASSED_ON
     names = sorted(name for name in wanted if os.getenv(name) and not written.get(name))
     if not names:

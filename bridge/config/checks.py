@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from bridge.config.agents import AgentSettings
 from bridge.config.connections import McpServerSettings
 from bridge.config.problems import KeyPath, suggest
+from bridge.config.providers import ALWAYS_BUILT_IN
 from bridge.config.reading import Reading
 from bridge.config.serving import AuthSettings
 from bridge.config.settings import Settings
@@ -138,7 +139,12 @@ def _check_providers(settings: Settings, reading: Reading) -> None:
             reading.reject(key, "a provider's name cannot hold a slash. Choose another")
         elif provider.type == "embedded":
             why = "does not apply to a provider of type embedded. Remove it"
-            _refuse(key, provider, ("base_url", "api_key", "headers"), why, reading)
+            unused = ("base_url", "api_key", "api_key_command", "like", "headers")
+            _refuse(key, provider, unused, why, reading)
+        elif provider.api_key and provider.api_key_command:
+            reading.reject((*key, "api_key_command"), "does not go with api_key. Remove one")
+        elif provider.built_in and provider.built_in not in ALWAYS_BUILT_IN:
+            continue  # its variables give its address, which matters only if it is used
         elif not (provider.base_url or reading.rejected((*key, "type"))):
             fix = "is missing or empty. Give its address, such as http://127.0.0.1:8000/v1"
             reading.reject((*key, "base_url"), fix)

@@ -4,8 +4,9 @@ import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, TypeAdapter, ValidationError
 
+from bridge.config.providers import BUILT_IN, OFTEN_ELSEWHERE, Habit, recognised
 from bridge.config.values import (
     ContextName,
     Count,
@@ -32,8 +33,10 @@ API_PATHS = ("/chat/completions", "/completions", "/responses", "/messages", "/m
 
 if TYPE_CHECKING:
     ProviderType = str
+    BuiltInName = str
 else:
     ProviderType = Annotated[Literal[*PROVIDERS], BeforeValidator(lowered)]
+    BuiltInName = Annotated[Literal[*BUILT_IN], BeforeValidator(lowered)]
 
 
 def _provider_and_id(reference: str) -> str:
@@ -71,6 +74,19 @@ class ProviderSettings(Section):
         repr=False,
         description="Its key. A provider of your own gets no built-in's key.",
     )
+    api_key_command: Annotated[list[Line], BeforeValidator(_arguments)] = Field(
+        default=[],
+        repr=False,
+        description="A program and its arguments, which prints the key. It is run again after "
+        "a 401, and after `api_key_ttl`.",
+    )
+    api_key_ttl: Timeout = Field(
+        default=600.0, description="How long a key from `api_key_command` is used."
+    )
+    like: BuiltInName | None = Field(
+        default=None,
+        description="The built-in provider whose habits it has. Unset, its address may tell.",
+    )
     headers: Headers = Field(default={}, repr=False, description="Sent with every request.")
     max_retries: int = Field(
         default=2,
@@ -91,6 +107,29 @@ class ProviderSettings(Section):
             "as a forced tool, or in the prompt.",
         )
     )
+
+    _built_in: str | None = PrivateAttr(default=None)
+
+    @property
+    def built_in(self) -> str | None:
+        """Its name, if it is a built-in provider and so reads that one's variables."""
+        return self._built_in
+
+    @property
+    def habits(self) -> frozenset[Habit]:
+        by_name = None if self.built_in in OFTEN_ELSEWHERE else self.built_in
+        known = self.like or recognised(self.base_url) or by_name
+        return frozenset(BUILT_IN[known].habits if known else ())
+
+    def serving(self, model_id: str) -> "ProviderSettings":
+        """With the API and the address for that model, where those depend on it."""
+        known, url = self.like or self.built_in, urlsplit(self.base_url or "")
+        for route in BUILT_IN[known].routes if known and not url.path.strip("/") else ():
+            if route.marker in model_id.lower():
+                kind = self.type if "type" in self.model_fields_set else route.type
+                address = url._replace(path=route.path).geturl()
+                return self.model_copy(update={"type": kind, "base_url": address})
+        return self
 
     @property
     def surplus_path(self) -> str | None:

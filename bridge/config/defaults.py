@@ -1,26 +1,18 @@
 """What exists undeclared: the built-in providers, and the model that `auto` takes."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
 from bridge.config.connections import EMBEDDED_MODEL, ProviderSettings
+from bridge.config.providers import ALWAYS_BUILT_IN, BUILT_IN
 
-BUILT_IN = {
-    "anthropic": ProviderSettings(type="anthropic", base_url="https://api.anthropic.com"),
-    "openai": ProviderSettings(type="openai", base_url="https://api.openai.com/v1"),
-    "ollama": ProviderSettings(base_url="http://127.0.0.1:11434/v1"),
-    "lm_studio": ProviderSettings(base_url="http://127.0.0.1:1234/v1"),
-    "embedded": ProviderSettings(type="embedded"),
-}
-VARIABLES = {
-    "anthropic": {"api_key": "ANTHROPIC_API_KEY", "base_url": "ANTHROPIC_BASE_URL"},
-    "openai": {"api_key": "OPENAI_API_KEY", "base_url": "OPENAI_BASE_URL"},
-    "ollama": {"base_url": "OLLAMA_HOST"},
-}
 AUTO = {"anthropic": "anthropic/claude-sonnet-5-6", "openai": "openai/gpt-6.2-sol"}
+WHERE_TO_SET = "in the environment or in a .env beside this file"
 
 
 def with_built_ins(
@@ -30,21 +22,71 @@ def with_built_ins(
     providers, faults = {}, {}
     for name, own in declared.items():
         # A second account with a hosted service needs no address.
-        hosted = BUILT_IN[own.type].base_url if own.type in AUTO else None
+        hosted = BUILT_IN[own.type].url if own.type in AUTO else None
         providers[name] = own.model_copy(update={"base_url": own.base_url or hosted})
     for name, built_in in BUILT_IN.items():
         values = declared[name].model_dump(exclude_unset=True) if name in declared else {}
-        for key, variable in VARIABLES.get(name, {}).items():
-            if key in values or not (text := environ.get(variable, "").strip()):
-                continue
-            try:
-                text = _ollama_url(text) if name == "ollama" else text
-                values[key] = getattr(ProviderSettings.model_validate({key: text}), key)
-            except ValidationError as error:
-                reason = error.errors()[0]["msg"].removeprefix("Value error, ")
-                faults[name] = f"the variable {variable} {reason}"
-        providers[name] = built_in.model_copy(update=values)
+        if name not in ALWAYS_BUILT_IN and _stands_alone(values):
+            continue
+        found, fault = _from_variables(name, values, environ)
+        usual = {"base_url": None if built_in.region_variable else built_in.url}
+        usual |= {} if built_in.routes else {"type": built_in.type}
+        providers[name] = provider = ProviderSettings().model_copy(update=usual | found | values)
+        provider._built_in = name
+        needed = built_in.region_variable or built_in.url_variable
+        if not (fault or provider.base_url) and needed:
+            fault = f"the provider {name} has no address. Set {needed} {WHERE_TO_SET}"
+        if fault:
+            faults[name] = fault
     return providers, faults
+
+
+def variables_read(used: Iterable[str]) -> set[str]:
+    """By the providers that are `used`, and by those that a first run may turn to."""
+    rows = [BUILT_IN[name] for name in (*ALWAYS_BUILT_IN, *used) if name in BUILT_IN]
+    names = ((row.key_variable, row.url_variable, row.region_variable) for row in rows)
+    return {name for each in names for name in each if name}
+
+
+def _stands_alone(values: Mapping[str, Any]) -> bool:
+    """Whether these keys are a whole provider, which was so before its name was built in."""
+    return "base_url" in values or values.get("type") in (*AUTO, "embedded")
+
+
+def _from_variables(
+    name: str, given: Mapping[str, Any], environ: Mapping[str, str]
+) -> tuple[dict[str, Any], str | None]:
+    """The keys that the file leaves to a built-in's variables, and any fault of theirs."""
+    built_in, fault = BUILT_IN[name], None
+    found: dict[str, Any] = {}
+    variables = {"api_key": built_in.key_variable, "base_url": built_in.url_variable}
+    if given.get("api_key_command"):
+        del variables["api_key"]
+    for key, variable in variables.items():
+        if key in given or not variable or not (text := environ.get(variable, "").strip()):
+            continue
+        try:
+            text = ADDRESSES.get(variable, str)(text)
+            found[key] = getattr(ProviderSettings.model_validate({key: text}), key)
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+            fault = f"the variable {variable} {reason}"
+    if built_in.url and (variable := built_in.region_variable) and "base_url" not in found:
+        region = environ.get(variable, "").strip()
+        if re.fullmatch(r"[a-z0-9-]{1,40}", region):
+            found["base_url"] = built_in.url.format(region=region)
+        elif region:
+            fault = f"the variable {variable} must be a region, such as us-east-1"
+    return found, fault
+
+
+def _azure_url(endpoint: str) -> str:
+    """The portal also shows a deployment's whole URL, with a version that this API refuses."""
+    with suppress(ValueError):
+        parts = urlsplit(endpoint)
+        root = f"{parts.path}/".partition("/openai/")[0].rstrip("/")
+        return parts._replace(path=f"{root}/openai/v1", query="").geturl()
+    return endpoint
 
 
 def _ollama_url(host: str) -> str:
@@ -63,14 +105,21 @@ def _ollama_url(host: str) -> str:
     return host
 
 
+# The variables that hold less than the API's root.
+ADDRESSES: dict[str, Callable[[str], str]] = {
+    "OLLAMA_HOST": _ollama_url,
+    "AZURE_OPENAI_ENDPOINT": _azure_url,
+}
+
+
 def choose_model(
     providers: Mapping[str, ProviderSettings], faults: Mapping[str, str]
 ) -> tuple[str, str]:
     """The model that `auto` stands for, and a sentence that says why."""
     for name, model in AUTO.items():
-        variable = VARIABLES[name]["api_key"]
+        provider, variable = providers[name], str(BUILT_IN[name].key_variable)
         # A key that is there but garbled must be reported, and not passed over.
-        if providers[name].api_key or variable in faults.get(name, ""):
+        if provider.api_key or provider.api_key_command or variable in faults.get(name, ""):
             return model, f"auto chose {model}, because there is a key for {name}"
     return EMBEDDED_MODEL, (
         f"auto chose {EMBEDDED_MODEL}, a small first-run model, "

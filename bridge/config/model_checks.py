@@ -3,8 +3,9 @@
 import importlib.util
 from collections.abc import Iterator, Mapping
 
-from bridge.config.defaults import AUTO, VARIABLES
+from bridge.config.defaults import WHERE_TO_SET
 from bridge.config.problems import KeyPath, suggest
+from bridge.config.providers import BUILT_IN
 from bridge.config.reading import Reading
 from bridge.config.settings import Settings
 
@@ -71,9 +72,12 @@ def _lack(name: str, reference: str, settings: Settings, reading: Reading) -> st
         if reference == "auto":
             return f"auto found no model. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or {_INSTALL}"
         return f"the `local` extra is missing. Choose another model, or {_INSTALL}"
-    if name in AUTO and not (provider.api_key or reading.written("providers", name, "api_key")):
+    variable = BUILT_IN[name].key_variable if provider.built_in else None
+    given = provider.api_key or provider.api_key_command
+    written = any(reading.written("providers", name, key) for key in ("api_key", "api_key_command"))
+    if variable and not (given or written):
         return (
-            f"the provider {name} has no key. Set {VARIABLES[name]['api_key']} in the environment "
-            f"or in a .env beside this file, or set providers.{name}.api_key"
+            f"the provider {name} has no key. Set {variable} {WHERE_TO_SET}, "
+            f"or set providers.{name}.api_key"
         )
     return None

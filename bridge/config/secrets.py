@@ -32,6 +32,7 @@ def hide(secrets: Iterable[str | None]) -> None:
 def secrets_in(settings: Settings) -> Iterator[str | None]:
     for provider in settings.providers.values():
         yield provider.api_key
+        yield from _in_arguments(provider.api_key_command)
         yield from _in_url(provider.base_url)
         yield from _in_mapping(provider.headers)
     for server in settings.mcp_servers.values():

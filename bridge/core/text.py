@@ -19,6 +19,11 @@ def remember_secrets(secrets: Iterable[str]) -> None:
     _secrets[:] = sorted(known, key=len, reverse=True)
 
 
+def forget_secret(secret: str) -> None:
+    """For a key that has long expired, where new ones keep coming."""
+    _secrets[:] = [each for each in _secrets if each != secret]
+
+
 def redact(text: str, *also: str | None) -> str:
     for secret in (*also, *_secrets):
         if secret and len(secret) >= MIN_SECRET_CHARS:

@@ -5,11 +5,12 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
+from bridge.config.providers import Habit
 from bridge.core.dependency import Dependency
 from bridge.core.messages import Json, Message, Part, ToolCall
 from bridge.core.model import Finish, Model, ModelInfo
 from bridge.core.result import Usage
-from bridge.models.codec import DONE, count, decode, encode
+from bridge.models.codec import DONE, decode, encode
 from bridge.schema import MAX_DEPTH, too_deep
 
 ANSWER_TOOL = "give_final_answer"
@@ -25,6 +26,7 @@ class Prompt:
     stream: bool
     max_tokens: int | None  # as configured
     options: Json  # joined to the body afterwards
+    habits: frozenset[Habit] = frozenset()  # of the server
 
 
 class Answer(NamedTuple):
@@ -32,6 +34,7 @@ class Answer(NamedTuple):
     finish: Finish
     usage: Usage
     cache_writes: int = 0  # input tokens that were written to a cache, at a price of their own
+    cost: float | None = None  # as the server states it, in a currency of its own
 
 
 class Reader(Protocol):
@@ -55,8 +58,9 @@ class Api(Protocol):
     sdk: ClassVar[str | None]  # the package that carries its requests
     root: ClassVar[str]  # how its paths begin, which a `base_url` may or may not end in
     path: ClassVar[str]
+    habits: ClassVar[frozenset[Habit]]  # of every server that speaks it
 
-    def __init__(self, info: ModelInfo, host: str) -> None: ...
+    def __init__(self, info: ModelInfo) -> None: ...
 
     @staticmethod
     def tool(name: str, description: str, schema: Json) -> Json: ...
@@ -109,13 +113,6 @@ def kind_of(event: Any) -> Any:
     if event is DONE:
         return None
     return event.get("type", "error" if "error" in event else None)
-
-
-def openai_usage(used: Json, read: str, written: str) -> tuple[Usage, int]:
-    """With the cache writes. OpenAI's two APIs differ only in their words for the two sides."""
-    details = used.get(f"{read}_tokens_details") or {}
-    counts = used.get(f"{read}_tokens"), used.get(f"{written}_tokens"), details.get("cached_tokens")
-    return Usage(*map(count, counts)), count(details.get("cache_write_tokens"))
 
 
 def arguments_of(call: ToolCall) -> str:

@@ -6,13 +6,15 @@ from functools import partial
 from typing import NamedTuple
 
 from bridge.config import ModelSettings, ProviderSettings, Settings
+from bridge.config.providers import Habit
 from bridge.core.dependency import Dependency, Health
 from bridge.core.model import Model
 from bridge.documents.reader import Documents
 from bridge.kinds import provider_kind
 from bridge.models.api import ServedModel
 from bridge.models.fallback import Candidate, CoolDown, Fallback
-from bridge.models.prices import cost_at, look_up
+from bridge.models.keys import KeyCommand
+from bridge.models.prices import cost_at, price_list
 from bridge.models.provider import FOREIGN, Calls, Once, Provider, load_transports
 
 
@@ -27,7 +29,8 @@ class Models:
         self._calls: dict[str, Calls] = previous._calls if previous else defaultdict(Calls)
         self.documents: Documents = previous.documents if previous else Documents()
         self._transports = Once(load_transports)
-        self._providers: dict[str, Provider] = {}
+        self._providers: dict[tuple[str, str | None], Provider] = {}  # by name and address
+        self._commands: dict[str, KeyCommand] = {}
         self._entries: dict[str, _Entry] = {}  # by settings, since aliases may differ in options
         self._states: dict[str, tuple[Health, CoolDown]] = {}  # by provider/id
 
@@ -40,11 +43,11 @@ class Models:
     def has_price(self, reference: str) -> bool:
         """Whether a cost limit counts that model. Slow, where it loads the published prices."""
         model = self._settings.model(reference)
-        provider = self._settings.providers[model.provider]
-        url, vendor = provider.base_url or "", provider.type in ("anthropic", "openai")
-        if model.price or not (vendor or url.startswith("https:")):
-            return model.price is not None
-        return look_up(model.id, url, provider.type if vendor else None) is not None
+        provider = self._settings.providers[model.provider].serving(model.id)
+        if model.price or Habit.REPORTS_COST in provider.habits:
+            return True
+        look_up = price_list(provider, model.id)
+        return bool(look_up and look_up())
 
     def foreign(self, provider: ProviderSettings, model_id: str) -> Model:
         """A model at an endpoint that a caller named. Nothing about it is kept."""
@@ -58,6 +61,8 @@ class Models:
     async def close(self) -> None:
         for entry in self._entries.values():
             await entry.dependency.close()
+        for command in self._commands.values():
+            await command.close()
         if self._transports.asked:
             await (await self._transports.get()).close()
 
@@ -69,12 +74,21 @@ class Models:
         return [self._entries[key] for key in models]
 
     def _build(self, settings: ModelSettings) -> _Entry:
-        name, provider = settings.provider, self._settings.providers[settings.provider]
+        provider = self._provider(settings)
         fresh = Health("model", settings.model), CoolDown()
         health, cool_down = self._states.setdefault(settings.model, fresh)
-        if name not in self._providers:
-            self._providers[name] = Provider(name, provider, self._transports, self._calls[name])
-        build = provider_kind(provider.type).build
-        model: ServedModel = build(settings, self._providers[name], health)
+        build = provider_kind(provider.settings.type).build
+        model: ServedModel = build(settings, provider, health)
         price = partial(cost_at, settings.price) if settings.price else None
-        return _Entry(Candidate(model, provider.max_retries, cool_down, price), model)
+        return _Entry(Candidate(model, provider.settings.max_retries, cool_down, price), model)
+
+    def _provider(self, model: ModelSettings) -> Provider:
+        name, whole = model.provider, self._settings
+        settings = whole.providers[name].serving(model.id)
+        if settings.api_key_command and name not in self._commands:
+            self._commands[name] = KeyCommand(name, settings, whole.folder, whole.environ)
+        if (place := (name, settings.base_url)) not in self._providers:
+            self._providers[place] = Provider(
+                name, settings, self._transports, self._calls[name], self._commands.get(name)
+            )
+        return self._providers[place]

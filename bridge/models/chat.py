@@ -1,25 +1,35 @@
 """Chat Completions, as OpenAI defined it and as Ollama, llama.cpp, vLLM and the rest speak it."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from bridge.config import ModelSettings
+from bridge.config.providers import Habit
 from bridge.core.dependency import Health
 from bridge.core.messages import Json, Message, Opaque, Part, ToolCall
 from bridge.core.model import Finish, ModelInfo
-from bridge.models.api import ANSWER_TOOL, Answer, Prompt, arguments_of, openai_usage, read_call
-from bridge.models.codec import DONE, encode
+from bridge.models.api import ANSWER_TOOL, Answer, Prompt, arguments_of
+from bridge.models.codec import DONE
 from bridge.models.conversation import beside_results, data_url, file_fields, result_text
 from bridge.models.failures import BROKEN_CALL, Refused
 from bridge.models.http import HttpModel
 from bridge.models.provider import Provider
+from bridge.models.streamed_calls import StreamedCalls
+from bridge.models.usage import openai_usage
 from bridge.schema.portable import portable
 
-FINISHES: dict[str, Finish] = {"length": "max_tokens", "content_filter": "refusal"}
-FAILURES = ("error", "abort", "insufficient_system_resource")
+FINISHES: dict[str, Finish] = {
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "max_tokens"),
+    "model_context_window_exceeded": "max_tokens",
+    **dict.fromkeys(("content_filter", "refusal", "safety", "sensitive"), "refusal"),
+}
+FAILURES = ("error", "abort", "insufficient_system_resource", "network_error")
 REASONING = ("reasoning_content", "reasoning")
+GROWING_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
+# What Google documents for a call that its model did not make.
+NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+AFTER_RESULTS = "(I have the results.)"
 THINK, END_THINK = "<think>", "</think>"
 # Where a chat template writes the opening tag itself, the model writes only the closing one.
 UNOPENED_THOUGHT = re.compile(r"\n</think>\n")
@@ -33,12 +43,10 @@ class Chat:
     sdk: ClassVar[str | None] = None
     root: ClassVar[str] = ""
     path: ClassVar[str] = "/chat/completions"
+    habits: ClassVar[frozenset[Habit]] = frozenset()
 
-    def __init__(self, info: ModelInfo, host: str) -> None:
+    def __init__(self, info: ModelInfo) -> None:
         self._maker = info.name
-        # OpenAI's reasoning models refuse the old name, and Ollama ignores the new one.
-        new = host.endswith((".openai.com", ".azure.com"))
-        self._limit = "max_completion_tokens" if new else "max_tokens"
 
     @staticmethod
     def tool(name: str, description: str, schema: Json) -> Json:
@@ -57,11 +65,18 @@ class Chat:
                 messages += _heard(message)
             else:
                 messages.append(_said(message))
-        body: Json = {"messages": messages}
+        habits = prompt.habits
+        body: Json = {"messages": _suited(messages, habits) if habits else messages}
         if prompt.stream:
-            body |= {"stream": True, "stream_options": {"include_usage": True}}
-        if prompt.max_tokens:
-            body[self._limit] = prompt.max_tokens
+            body["stream"] = True
+            if Habit.NO_STREAM_OPTIONS not in habits:
+                body["stream_options"] = {"include_usage": True}
+        if Habit.MAX_COMPLETION_TOKENS in habits:
+            prompt.options = dict(prompt.options)
+            if limit := prompt.options.pop("max_tokens", prompt.max_tokens):
+                body["max_completion_tokens"] = limit
+        elif prompt.max_tokens:
+            body["max_tokens"] = prompt.max_tokens
         if prompt.tools:
             body["tools"] = prompt.tools
         if prompt.choice == "answer":
@@ -72,6 +87,8 @@ class Chat:
         if prompt.schema and (not prompt.tools or prompt.choice == "none"):
             form = {"name": "answer", "schema": portable(prompt.schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": form}
+            if Habit.NO_JSON_SCHEMA in habits:
+                body["response_format"] = {"type": "json_object"}
         return body
 
     def reader(self, *, unopened_thought: bool = False) -> "ChatReader":
@@ -114,17 +131,42 @@ def _said(message: Message) -> Json:
             of_call = part.data.get("call", {})
             if "thought" in part.data:
                 texts.append(f"{THINK}{part.data['thought']}{END_THINK}")
-    said["content"] = "\n\n".join(texts)
-    return {**said, "tool_calls": calls} if calls else said
+    text = "\n\n".join(texts)
+    # Gateways to Claude refuse an empty text, and chat templates fail without the key.
+    return said | ({"content": text or None, "tool_calls": calls} if calls else {"content": text})
 
 
-@dataclass(slots=True)
-class _Call:
-    id: Any
-    index: Any
-    name: str = ""
-    arguments: list[str] = field(default_factory=list)
-    extra: Any = None  # Gemini's thought signature
+def _suited(messages: list[Json], habits: frozenset[Habit]) -> list[Json]:
+    """The messages as a server with these habits takes them."""
+    suited: list[Json] = []
+    for message in messages:
+        role, before = message["role"], suited[-1]["role"] if suited else None
+        if role == "assistant":
+            _suit_answer(message, habits)
+        elif role == "user" and before == "tool" and Habit.NO_USER_AFTER_TOOL in habits:
+            suited.append({"role": "assistant", "content": AFTER_RESULTS})
+        elif before == "system" and Habit.NO_SYSTEM_ROLE in habits:
+            told, said = suited.pop()["content"], message["content"]
+            text = isinstance(said, str)
+            message["content"] = f"{told}\n\n{said}" if text else [_text_part(told), *said]
+        suited.append(message)
+    return suited
+
+
+def _text_part(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _suit_answer(said: Json, habits: frozenset[Habit]) -> None:
+    if Habit.STRING_CONTENT in habits:
+        said["content"] = said["content"] or ""
+    if Habit.REFUSES_REASONING in habits:
+        for key in (*REASONING, "reasoning_details"):
+            said.pop(key, None)
+    elif Habit.NEEDS_REASONING in habits:
+        said.setdefault("reasoning_content", "")
+    if Habit.NEEDS_SIGNATURE in habits and "tool_calls" in said:
+        said["tool_calls"][0].setdefault("extra_content", NO_SIGNATURE)  # only the first is signed
 
 
 class ChatReader:
@@ -136,9 +178,8 @@ class ChatReader:
         self._reasoning: dict[str, list[str]] = {}
         self._details: list[Any] = []  # OpenRouter's signed reasoning
         self._extra: Any = None
-        self._calls: list[_Call] = []
-        self._by_index: dict[Any, _Call] = {}
-        self._by_id: dict[tuple[Any, Any], _Call] = {}
+        self._calls = StreamedCalls()
+        self._streamed = True
         self._reason: str | None = None
         self._refused = False
         self._usage: Json = {}
@@ -148,6 +189,7 @@ class ChatReader:
             choice["delta"] = message = choice.get("message") or {}
             for index, call in enumerate(message.get("tool_calls") or ()):
                 call["index"] = index
+        self._streamed = False
         self.event(body)
         self.done = True
 
@@ -160,6 +202,9 @@ class ChatReader:
         if (reason := choice.get("finish_reason")) or event.get("error"):
             _check(event, choice)
             self._reason = reason
+            # Where Moonshot and Groq put it.
+            elsewhere = choice.get("usage") or (event.get("x_groq") or {}).get("usage")
+            self._usage = event.get("usage") or elsewhere or self._usage
         delta = choice.get("delta") or {}
         text = delta.get("content") or ""
         if len(delta) > 1 or not text or type(text) is not str:
@@ -173,71 +218,56 @@ class ChatReader:
         self._details += delta.get("reasoning_details") or ()
         self._extra = delta.get("extra_content") or self._extra
         for piece in delta.get("tool_calls") or ():
-            self._take_call(piece)
+            self._calls.take(piece)
         self._refused = self._refused or bool(delta.get("refusal"))
         content = delta.get("content") or delta.get("refusal") or ""
         if isinstance(content, str):
             return content
         return "".join([part["text"] for part in content if part["type"] == "text"])
 
-    def _take_call(self, piece: Json) -> None:
-        """A new id opens a new call; else the index tells which one goes on."""
-        id_, index, function = piece.get("id"), piece.get("index"), piece.get("function") or {}
-        name, arguments = function.get("name"), function.get("arguments")
-        if not isinstance(arguments, str):
-            arguments = "" if arguments is None else encode(arguments).decode()
-        call = self._by_id.get((id_, index)) if id_ else self._by_index.get(index)
-        if call is None and not name and self._calls and (index is None or index in self._by_index):
-            call = self._by_index.get(index, self._calls[-1])
-        if call is None or (name and _starts_another(call, name, arguments)):
-            call = self._by_id[id_, index] = _Call(id_, index)
-            self._calls.append(call)
-        self._by_index[index] = call
-        call.name = call.name or name or ""
-        call.extra = piece.get("extra_content") or call.extra
-        if arguments:
-            call.arguments.append(arguments)
-
     def answer(self) -> Answer | None:
         if not (self.done or self._reason):
             return None
-        finish = "refusal" if self._refused else FINISHES.get(self._reason or "", "end")
+        reason = str(self._reason).lower().partition(":")[0]  # Gemini adds which filter it was
+        finish = "refusal" if self._refused else FINISHES.get(reason, "end")
         # A server that gives the reasoning a field of its own has taken it out of the text.
         apart = any(map(any, self._reasoning.values()))
         thought, text = self._text.split(unopened=self._unopened_thought and not apart)
         fields: Json = {key: "".join(pieces) for key, pieces in self._reasoning.items()}
-        fields |= {"reasoning_details": self._details} if self._details else {}
+        if details := self._details:
+            fields["reasoning_details"] = _joined(details) if self._streamed else details
         fields |= {"extra_content": self._extra} if self._extra else {}
         parts: list[Part] = [Opaque(self._maker, {"message": fields})] if fields else []
         parts += [Opaque(self._maker, {"thought": thought})] if thought else []
         parts += [text] if text else []
-        for call, extra in self._distinct_calls(finish):
+        for call, extra in self._calls.finished(cut=finish == "max_tokens"):
             if extra:
                 parts.append(Opaque(self._maker, {"call": {"extra_content": extra}}))
             parts.append(call)
-        return Answer(parts, finish, *openai_usage(self._usage, "prompt", "completion"))
-
-    def _distinct_calls(self, finish: Finish) -> Iterable[tuple[ToolCall, Any]]:
-        """With their extras. Some servers send a finished call again, under its id and index."""
-        found: dict[object, tuple[ToolCall, Any]] = {}
-        indexes: dict[str, Any] = {}  # a repeat may leave the index out
-        for place, sent in enumerate(self._calls):
-            cut = finish == "max_tokens" and sent is self._calls[-1]
-            call = read_call(sent.id, sent.name, "".join(sent.arguments), cut=cut)
-            if sent.index is not None:
-                indexes[call.id] = sent.index
-            key: object = place
-            if call.id:
-                key = call.id, indexes.get(call.id), call.name, encode(call.input), call.problem
-            found[key] = call, sent.extra or (found[key][1] if key in found else None)
-        return found.values()
+        return Answer(parts, finish, *openai_usage(self._usage))
 
 
-def _starts_another(call: _Call, name: str, arguments: str) -> bool:
-    """For servers that give every call the same id and index, or neither."""
-    closed = bool(call.arguments) and call.arguments[-1].rstrip().endswith("}")
-    again = closed and (arguments.lstrip().startswith("{") or not (arguments or call.id))
-    return bool(call.name) and (name != call.name or again)
+def _joined(pieces: list[Json]) -> list[Json]:
+    """OpenRouter's reasoning as whole items. A signature holds only for the whole of its text."""
+    items: list[tuple[Json, list[str]]] = []
+    for piece in pieces:
+        key = GROWING_DETAILS.get(piece.get("type", ""))
+        if not (key and items and _goes_on(items[-1][0], piece, piece.get(key))):
+            items.append((dict(piece), []))
+        item, texts = items[-1]
+        item |= {name: value for name, value in piece.items() if value}
+        if key and piece.get(key):
+            texts.append(piece[key])
+    return [
+        item | {GROWING_DETAILS[item["type"]]: "".join(texts)} if texts else item
+        for item, texts in items
+    ]
+
+
+def _goes_on(item: Json, piece: Json, text: str | None) -> bool:
+    same = all(piece.get(key) in (None, item.get(key)) for key in ("type", "index"))
+    other_id = item.get("id") and piece.get("id") not in (None, "", item["id"])
+    return same and not other_id and not (text and item.get("signature"))
 
 
 def _check(event: Json, choice: Json) -> None:

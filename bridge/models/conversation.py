@@ -4,7 +4,10 @@ What it makes of a message depends only on those before it, so a request that gr
 beginning, as prompt caches and signed reasoning demand.
 """
 
+import re
+from base64 import b64encode
 from collections.abc import Iterable
+from hashlib import sha256
 
 from orjson import Fragment
 
@@ -26,16 +29,17 @@ from bridge.models.codec import base64_string, encode
 
 OPENING = user("(The conversation begins.)")
 GO_ON = user("(Go on.)")
+SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 NO_OUTPUT = "(no output)"
 PAUSED = "paused"  # the `Opaque.data` that ends an answer which its model will take up again
 
 
-def tidy(request: ModelRequest, maker: str) -> list[Message]:
+def tidy(request: ModelRequest, maker: str, *, short_ids: bool = False) -> list[Message]:
     """User and assistant by turns, with the user first and last, and nothing blank.
 
     Tool results lead the user's message. Opaque parts are this turn's and `maker`'s only.
     """
-    calls = _Calls(as_text=not request.tools)
+    calls = _Calls(as_text=not request.tools, short_ids=short_ids)
     runs: list[Message] = []
     merged: list[Part] = []  # parts that join the last of `runs`
     role = None
@@ -84,13 +88,15 @@ def _readable(parts: Iterable[Part], calls: "_Calls", maker: str | None) -> Iter
 class _Calls:
     """Gives calls legal names and ids. Where no tools are on offer, it tells of them in words."""
 
-    def __init__(self, *, as_text: bool) -> None:
-        self._as_text = as_text
+    def __init__(self, *, as_text: bool, short_ids: bool) -> None:
+        self._as_text, self._short_ids = as_text, short_ids
         self._ids = CallIds("call_n")
         self._latest: dict[str, ToolCall] = {}  # by the id that it came with
 
     def call(self, call: ToolCall) -> Part:
         id_, name = self._ids.take(call.id), spelled(call.name[:MAX_NAME_CHARS]) or "unnamed"
+        if self._short_ids and not SHORT_ID.fullmatch(id_):
+            id_ = b64encode(sha256(id_.encode()).digest(), altchars=b"aA")[:9].decode()
         self._latest[call.id] = legal = ToolCall(id_, name, call.input)
         return f"[Called {name} with {encode(call.input).decode()}]" if self._as_text else legal
 

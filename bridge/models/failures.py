@@ -11,6 +11,7 @@ from bridge.core.errors import ModelError
 from bridge.core.text import clip, redact_for_caller
 from bridge.models.codec import decode, encode
 from bridge.models.fallback import Outage
+from bridge.schema.portable import as_list, as_object
 
 MAX_ERROR_BYTES = 64 * 1024
 MAX_QUOTE_CHARS = 300
@@ -29,13 +30,25 @@ OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
     r"|exceeds? (the )?(available )?context|context (length|size|window) (has been )?exceeded"
     r"|input token count.{0,40}exceeds|context overflows|greater than the context length"
+    r"|maximum prompt length is|(input|prompt) (is )?too long|context_window_exceeded"
+    r"|reduce the length of the (messages|prompt|input)|reduce your message size"
+    r"|prompt token count of \d+ exceeds|max_prompt_tokens_exceeded|context window exceeds limit"
+    r"|exceeded model token limit|maximum context (limit|window)|longer than the model's context"
+    r"|input tokens exceed the configured limit|`inputs` tokens \+ `max_new_tokens` must be"
+    r"|exceeds (the )?(model's )?max(imum)? (allowed )?(input|context|prompt|model) length"
+    r"|longer than the maximum model length|prompt exceeds max length|range of input length should"
 )
 BROKEN_CALL = re.compile(
     r"(failed to parse|error parsing) (tool call|input at pos)|tool_use_failed"
     r"|malformed_function_call"
 )
 # llama.cpp and Ollama say this with a 500 and OpenRouter with a 404, though nothing is down.
-BAD_IMAGE = re.compile(r"image input|failed to load image")
+BAD_IMAGE = re.compile(r"image input|failed to load image|unknown variant `image_url`")
+# Gemini and xAI say this with a 400.
+BAD_KEY_OPENING = re.compile(
+    r"api key (not valid|expired)|please pass a valid api key|incorrect api key provided"
+)
+FILTER_CODES = ("content_filter", "content_policy_violation")
 FORM = re.compile(r"schema|response_format|output_config|text\.format|grammar|tool_choice")
 STALE_REASONING = re.compile(
     r"invalid `?signature`? in `?thinking|thinking.{0,80}cannot be modified"
@@ -45,7 +58,7 @@ TELLING = re.compile(
     "|".join(each.pattern for each in (OVERFLOW, BROKEN_CALL, BAD_IMAGE, STALE_REASONING))
 )
 # Where a message may begin to quote the request: at a colon, a quotation mark or a name.
-QUOTING = re.compile(r"""[:"{\[]|\B['`]|\w*__|\b(?:function|tool) (?!call)""")
+QUOTING = re.compile(r"""[:"{\[]|\B['`]|\b\w*__|\b(?:function|tool) (?!call)""")
 MAX_ECHO_SEARCHES = 8  # each reads the whole request
 # An error inside a 200 has no status of its own, but its code or type implies one.
 STATUSES = {
@@ -64,11 +77,23 @@ class Refused(Exception):
         code, kind = error.get("code"), error.get("type")
         if status == 200:
             status = _implied_status(code, kind)
-        self.status, self.retry_after = status, retry_after
-        self.message = str(error.get("message") or code or kind or "")[:MAX_ERROR_BYTES]
+        self.message = words = _message(error)
         self.from_agent = "hermes" in error
         self._codes = f"{code} {kind}".lower()
-        self._words = self.message.lower()
+        # OpenRouter passes on the error of whoever ran the model, and flags what it will not send.
+        metadata = as_object(error.get("metadata"))
+        if metadata.get("raw"):
+            error = _innermost(_decoded(metadata["raw"]))
+            code, kind, words = error.get("code"), error.get("type"), _message(error)
+            self.message = f"{metadata.get('provider_name') or self.message}: {words}"
+            self._codes += f" {code} {kind}".lower()
+            if (status == 200 or status >= 500) and _implied_status(code, kind) in (400, 429):
+                status = _implied_status(code, kind)
+        self._words = words.lower()
+        self.status = 401 if status == 400 and BAD_KEY_OPENING.match(self._words) else status
+        self.retry_after = retry_after
+        self.parameter = str(error.get("param") or "")
+        self.filtered = code in FILTER_CODES or "flagged_input" in metadata
 
     @classmethod
     def from_response(cls, status: int, headers: Mapping[str, str], data: bytes) -> "Refused":
@@ -120,12 +145,14 @@ class Refused(Exception):
         surplus_path: str | None = None,
         *,
         quoted: bool = True,
+        key_source: str | None = None,
     ) -> ModelError:
         """Unless `quoted`, it holds none of the provider's words, which may repeat a caller's.
 
         `key` is hidden, since one that a caller gave is not among the known secrets.
         """
         status, setting = self.status, f"providers.{provider}"
+        key_source = key_source or f"{setting}.api_key"
         message = redact_for_caller(self.message, key) if quoted else ""
         quote = clip(" ".join(message.split()), MAX_QUOTE_CHARS).rstrip(".")
         what = "the answer failed" if status == 200 else f"HTTP {status}"
@@ -133,7 +160,7 @@ class Refused(Exception):
         if self.from_agent:  # Hermes has tools of its own, which may have run
             return ModelError(f"{said} See the agent's own log.")
         if status == 401:  # not quoted, since providers echo a part of the key
-            return Outage(f"HTTP 401: the key was refused. Check {setting}.api_key.")
+            return Outage(f"HTTP 401: the key was refused. Check {key_source}.")
         if self._lacks_credit:
             return Outage(f"{said} Add credit to the account behind {setting}, or raise its limit.")
         if status != 429 and OVERFLOW.search(self.clues):
@@ -144,7 +171,7 @@ class Refused(Exception):
         if status != 429 and BAD_IMAGE.search(self.clues):
             return ModelError(f"{said} If the model cannot see images, set its `vision: false`.")
         if status == 403:
-            return Outage(f"{said} Check what {setting}.api_key may use.")
+            return Outage(f"{said} Check what {key_source} may use.")
         if status in (404, 405) and surplus_path:
             return Outage(f"{said} Remove {surplus_path} from the end of {setting}.base_url.")
         if status in (404, 405):
@@ -165,12 +192,26 @@ def _innermost(body: Any) -> dict[str, Any]:
             body = body[0]
         elif not isinstance(body, dict):
             return {"message": body}
+        elif isinstance(body.get("message"), dict):  # Mistral
+            body = body["message"]
         elif inner := body.get("error") or body.get("detail"):
             if not isinstance(inner, dict | list):
                 return {"message": inner, **body}
             body = inner
         else:
             return {"message": body.get("msg"), **body}
+
+
+def _message(error: dict[str, Any]) -> str:
+    said = str(error.get("message") or error.get("code") or error.get("type") or "")
+    where = ".".join(map(str, as_list(error.get("loc"))))  # of a server that checks with pydantic
+    return (f"{where}: {said}" if where else said)[:MAX_ERROR_BYTES]
+
+
+def _decoded(raw: Any) -> Any:
+    with suppress(ValueError):
+        return decode(raw) if isinstance(raw, str) else raw
+    return raw
 
 
 def _implied_status(code: Any, kind: Any) -> int:

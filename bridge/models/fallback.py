@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from bridge.core.errors import MAX_MESSAGE_CHARS, BridgeError, Code, ModelError, bare
 from bridge.core.events import ModelFinished, TextReset
-from bridge.core.messages import user
+from bridge.core.messages import assistant, user
 from bridge.core.model import Completion, Model, ModelInfo, ModelRequest
 from bridge.core.result import Usage
 from bridge.core.run import Run
@@ -21,10 +21,15 @@ FIRST_BACK_OFF = 0.25
 MAX_WAIT = 20.0  # a model that asks for a longer wait is given up
 COOL_DOWN = 30.0
 MAX_COOL_DOWN = 300.0
+SAY_WHAT_YOU_DID = "You gave no answer. Answer now: say what you did, and what is left undone."
 
 
 class Outage(ModelError):
     """A failure that any other request would meet as well."""
+
+
+class Silence(ModelError):
+    """The model ended its answer without a word."""
 
 
 @dataclass(slots=True)
@@ -64,6 +69,10 @@ class Fallback:
                 if isinstance(error, Outage):
                     rest = min(max(COOL_DOWN, error.retry_after or 0), MAX_COOL_DOWN)
                     candidate.cool_down.until = time.monotonic() + rest
+        silent = [name for name, error in failures if isinstance(error, Silence)]
+        if silent and _tools_ran(request):  # told of a failure, a caller would have them run again
+            run.warn(f"{silent[0]} used its tools and then gave no answer, even when asked for one")
+            return Completion(assistant(), silent[0])
         raise _summary(failures, request)
 
     def _in_order(self, request: ModelRequest) -> list[Candidate]:
@@ -87,7 +96,7 @@ async def _persist(
 ) -> Completion:
     # A model that was down gets one chance to show that it is back, while others wait behind it.
     retries = 0 if candidate.cool_down.until and not last else candidate.max_retries
-    asked, failed = request, 0
+    asked, failed, prompted = request, 0, False
     while True:
         started = time.monotonic()
         try:
@@ -99,14 +108,26 @@ async def _persist(
             # Another failure as slow as this one must leave as much time for the next model.
             needed = wait if last else wait + 2 * (time.monotonic() - started)
             in_time = wait <= MAX_WAIT and needed < run.seconds_left
-            if not (error.retryable and failed < retries and in_time):
+            again = error.retryable and failed < retries and in_time
+            if isinstance(error, Silence) and _tools_ran(request) and (failed or not again):
+                if prompted:
+                    raise
+                # A model that holds its work for done stays silent, however often it is retried.
+                messages = [*request.messages, user(SAY_WHAT_YOU_DID)]
+                asked, prompted = replace(request, messages=messages, may_call=False), True
+                wait = 0
+            elif not again:
                 raise
-            if error.advice:
+            elif error.advice:
                 asked = replace(request, messages=[*request.messages, user(error.advice)])
         failed += 1
         await asyncio.sleep(wait)
         if request.streams:
             run.emit(TextReset())
+
+
+def _tools_ran(request: ModelRequest) -> bool:
+    return any(message.role == "tool" for message in request.messages)
 
 
 async def _attempt(candidate: Candidate, request: ModelRequest, run: Run) -> Completion:
@@ -120,7 +141,7 @@ async def _attempt(candidate: Candidate, request: ModelRequest, run: Run) -> Com
         if completion.message.calls:
             event.interim_text = completion.message.text
         elif completion.finish == "end" and not completion.message.text.strip():
-            raise ModelError("the answer was empty.", retryable=True)
+            raise Silence("the answer was empty.", retryable=True)
         event.outcome = "ok"
         return completion
     except BridgeError as error:

@@ -1,34 +1,40 @@
 """A model behind an HTTP API. It makes one attempt at a call, and knows how it is doing."""
 
+import logging
 import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 
 import orjson
 
 from bridge.config import ModelSettings
+from bridge.config.providers import Habit
 from bridge.core.dependency import Health
 from bridge.core.errors import ModelError
 from bridge.core.messages import Json, Message, Part, ToolCall, ToolResult
 from bridge.core.model import Completion, ModelInfo, ModelRequest
+from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.streaming import TextStream
 from bridge.core.tool import Toolset
 from bridge.models.abandoned import estimating
+from bridge.models.aliases import Aliases, restored, with_aliases
 from bridge.models.api import ANSWER_TOOL, Answer, Api, Prompt, arguments_of
 from bridge.models.codec import encode
 from bridge.models.conversation import tidy
+from bridge.models.demands import could_provoke, demands
 from bridge.models.failures import Refused
 from bridge.models.fallback import Outage
 from bridge.models.media import pdf_pages
-from bridge.models.prices import Published, look_up
+from bridge.models.prices import Published, price_list
 from bridge.models.probe import probe
 from bridge.models.provider import FOREIGN, Once, Provider
 from bridge.schema.portable import portable
 
-LONG_ANSWER_TOKENS = 4096
+LONG_ANSWER_TOKENS = 16_384
 MAX_CHARS_PER_TOKEN = 8  # twice what prose takes
 # Ollama's smallest window holds more than this, and a count below that is a placeholder.
 MIN_CUT_CHARS, MIN_REAL_TOKENS = 8000, 20
@@ -36,6 +42,28 @@ MIN_CUT_CHARS, MIN_REAL_TOKENS = 8000, 20
 TEMPLATE_OPENS_THOUGHT = re.compile(r"deepseek-r1|qwq|qwen3.*thinking|qwen3\.5", re.IGNORECASE)
 NOT_ENFORCED = "refused to enforce the schema, so it was only asked to keep it"
 ANSWER_DESCRIPTION = "Give your final answer by calling this, once you need no other tool."
+FILTERED = "gave no answer, since its provider's content filter blocked the request"
+# What the bridge asks for unprompted, and an option of null turns off.
+OPTIONAL_KEYS = ("include", "stream_options")
+
+log = logging.getLogger(__name__)
+
+
+class Manner(NamedTuple):
+    """How one call is made."""
+
+    mode: str  # of structured output
+    habits: frozenset[Habit]
+    stream: bool
+
+    def having(self, habit: Habit) -> "Manner":
+        return self._replace(habits=self.habits | {habit})
+
+
+class Written(NamedTuple):
+    prompt: Prompt
+    data: bytes
+    renamed: dict[str, Aliases]  # by tool
 
 
 class Pace:
@@ -64,16 +92,17 @@ class HttpModel:
             settings.model, settings.context_window, settings.max_output_tokens, settings.vision
         )
         self._provider, self._settings = provider, settings
-        self._api = api(self.info, provider.host)
+        self._api = api(self.info)
         self.info.pdf_pages = pdf_pages(settings, self.info)
         self._pace = Pace()
         known = bool(TEMPLATE_OPENS_THOUGHT.search(settings.id))
         stated = settings.unopened_thought
-        self._unopened_thought = known if stated is None else stated
-        # No price list knows a compatible server on plain HTTP, and loading one takes a second.
-        vendor, url = api.sdk, provider.settings.base_url or ""
-        listed = provider.name != FOREIGN and (vendor is not None or provider.url.scheme == "https")
-        self._price = Once(lambda: look_up(settings.id, url, vendor)) if listed else None
+        self._reader = partial(
+            self._api.reader, unopened_thought=known if stated is None else stated
+        )
+        self._habits = provider.habits | api.habits  # and those that its errors have shown since
+        look_up = provider.name != FOREIGN and price_list(provider.settings, settings.id)
+        self._price = Once(look_up) if look_up else None
 
     async def probe(self) -> None:
         try:
@@ -87,9 +116,9 @@ class HttpModel:
         """The connections belong to `Models`."""
 
     async def complete(self, request: ModelRequest, run: Run) -> Completion:
-        await self._provider.transport(self._api)
         published = await self._published()
         try:
+            await self._provider.transport(self._api)
             async with self._provider.slots:
                 if run.caller.budget:
                     with estimating(request, run, published):
@@ -113,43 +142,78 @@ class HttpModel:
     def _explain(self, error: Refused | ModelError, *, quoted: bool = True) -> ModelError:
         if isinstance(error, ModelError):
             return error
-        name, settings = self._provider.name, self._provider.settings
-        return error.explain(name, settings.api_key, settings.surplus_path, quoted=quoted)
+        provider, settings = self._provider, self._provider.settings
+        return error.explain(
+            provider.name,
+            settings.api_key,
+            settings.surplus_path,
+            quoted=quoted,
+            key_source=provider.key_source,
+        )
 
     async def _negotiate(
         self, request: ModelRequest, run: Run, price: Published | None
     ) -> Completion:
-        """Call, and do without what the server turns down, where the answer does not need it."""
+        """Call, and give way where the server turns down what the answer does not need."""
         mode = self._provider.settings.structured_output if request.form else "prompt"
+        manner = Manner(mode, self._habits, stream=request.streams or not self._is_quick())
+        learned: set[Habit] = set()
+        for_all = True  # until something else has changed, which may be why a call succeeds
         while True:
             try:
-                return await self._call(request, run, mode, price)
+                completion = await self._call(request, run, manner, price)
+            except Outage as outage:
+                if outage.code != "timeout" or manner.stream:
+                    raise
+                self._pace.forget()  # it may be writing still, which only a stream can show
+                manner = manner._replace(stream=True)
             except Refused as refusal:
-                if refusal.blames_reasoning and request.messages:
+                if habit := self._demanded(refusal, request, manner):
+                    manner = manner.having(habit)
+                    learned |= set() if could_provoke(request, habit) else {habit}
+                elif refusal.blames_reasoning and request.messages:
                     # The tools or the prompt have changed under it. History is sent without any.
                     history = [*request.history, *request.messages]
-                    request = replace(request, history=history, messages=())
-                elif refusal.blames_form and mode != "prompt":
+                    request, for_all = replace(request, history=history, messages=()), False
+                elif refusal.blames_form and manner.mode != "prompt":
                     run.warn(f"{self.info.name} {NOT_ENFORCED}")
-                    mode = "prompt"
+                    manner, for_all = manner._replace(mode="prompt"), False
                 else:
                     raise
+            else:
+                if for_all and learned - self._habits:
+                    log.info("%s has the habits %s", self.info.name, ", ".join(sorted(learned)))
+                    self._habits |= learned
+                return completion
+
+    def _is_quick(self) -> bool:
+        """A plain call is silent until its end, so it is made only where that will come in time."""
+        longest = self._settings.max_output_tokens or LONG_ANSWER_TOKENS
+        return self._pace.writes(longest, within=self._provider.settings.idle_timeout)
+
+    def _demanded(self, refusal: Refused, request: ModelRequest, manner: Manner) -> Habit | None:
+        """The habit that the server asks for, if the request would be another with it."""
+        for habit in demands(refusal):
+            if self._write(request, manner.having(habit)).data != self._write(request, manner).data:
+                return habit
+        return None
 
     async def _call(
-        self, request: ModelRequest, run: Run, mode: str, price: Published | None
+        self, request: ModelRequest, run: Run, manner: Manner, price: Published | None
     ) -> Completion:
-        prompt = self._prompt(request, mode)
-        body = self._api.body(prompt)
-        data = encode(_merge(self._settings.options, {"model": self._settings.id, **body}))
-        del body  # its data URLs would lie in memory for as long as the model takes
+        prompt, data, renamed = self._write(request, manner)
         text = TextStream(run if request.streams else None)
-        reader = self._api.reader(unopened_thought=self._unopened_thought)
         try:
-            answer = await self._provider.post(self._api, data, reader, text.say)
+            answer = await self._provider.post(self._api, data, self._reader, text.say)
         except Refused as refusal:
-            refusal.discount_echoes(data)
-            raise
-        parts = _answer_as_text(answer.parts) if mode == "tool" else answer.parts
+            if not refusal.filtered:
+                refusal.discount_echoes(data)
+                raise
+            # As an error, it would take the same prompt to the next model.
+            run.warn(f"{self.info.name} {FILTERED}")
+            answer = Answer((), "refusal", Usage(cost_usd=0.0 if price else None))
+        parts = restored(answer.parts, renamed) if renamed else answer.parts
+        parts = _answer_as_text(parts) if manner.mode == "tool" else parts
         message, usage = Message("assistant", tuple(parts)), answer.usage
         text.settle(message.text)
         self._pace.note(time.monotonic() - text.started, usage.output_tokens)
@@ -157,33 +221,37 @@ class HttpModel:
             self.health.set("ok")
         if len(data) > max(MIN_CUT_CHARS, usage.input_tokens * MAX_CHARS_PER_TOKEN):
             self._warn_if_cut(prompt, answer, run)
-        if price and usage.total_tokens:
+        if answer.cost is not None and Habit.REPORTS_COST in manner.habits:
+            usage = usage._replace(cost_usd=answer.cost)
+        elif price and usage.total_tokens:
             usage = usage._replace(cost_usd=price.cost(usage, answer.cache_writes))
         return Completion(message, self.info.name, answer.finish, usage, text.first_token_seconds)
 
-    def _prompt(self, request: ModelRequest, mode: str) -> Prompt:
-        limit = self._settings.max_output_tokens
-        # A plain call is silent until its end, so it is made only where that will come in time.
-        longest = min(limit or LONG_ANSWER_TOKENS, LONG_ANSWER_TOKENS)
-        quick = self._pace.writes(longest, within=self._provider.settings.idle_timeout)
-        tools: Sequence[object] = request.tools.encoded(_tool_encoder(type(self._api)))
-        if self._provider.is_ollama and not request.may_call:
-            tools = ()  # it ignores `tool_choice`
+    def _write(self, request: ModelRequest, manner: Manner) -> Written:
+        mode, habits, api = manner.mode, manner.habits, type(self._api)
+        plain = Habit.PLAIN_PROPERTY_NAMES in habits
+        tools, renamed = request.tools.encoded(_tool_encoder(api, plain=plain))
+        if Habit.IGNORES_TOOL_CHOICE in habits and not request.may_call:
+            tools = []
+        messages = tidy(request, self.info.name, short_ids=Habit.SHORT_CALL_IDS in habits)
         prompt = Prompt(
             instructions=request.instructions if request.instructions.strip() else "",
-            messages=tidy(request, self.info.name),
+            messages=with_aliases(messages, renamed) if renamed else messages,
             tools=tools,
             choice="none" if tools and not request.may_call else "auto",
             schema=request.form.schema if request.form and mode == "native" else None,
-            stream=request.streams or not quick,
-            max_tokens=limit,
+            stream=manner.stream,
+            max_tokens=self._settings.max_output_tokens,
             options=self._settings.options,
+            habits=habits,
         )
         if request.form and mode == "tool":
-            schema = portable(request.form.schema)
-            prompt.tools = [*tools, self._api.tool(ANSWER_TOOL, ANSWER_DESCRIPTION, schema)]
+            final = [(ANSWER_TOOL, ANSWER_DESCRIPTION, request.form.schema)]
+            more, aliases = _offer(api, final, plain=plain)
+            prompt.tools, renamed = tools + more, renamed | aliases
             prompt.choice = "answer" if prompt.choice == "none" else "required"
-        return prompt
+        body = {"model": self._settings.id, **self._api.body(prompt)}
+        return Written(prompt, encode(_merge(prompt.options, body)), renamed)
 
     def _warn_if_cut(self, prompt: Prompt, answer: Answer, run: Run) -> None:
         """Ollama cuts a prompt to its window, and only the count of tokens gives that away."""
@@ -201,12 +269,25 @@ class HttpModel:
             )
 
 
+Offer = tuple[list[orjson.Fragment], dict[str, Aliases]]
+
+
 @cache
-def _tool_encoder(api: type[Api]) -> Callable[[Toolset], list[orjson.Fragment]]:
-    return lambda tools: [
-        orjson.Fragment(encode(api.tool(name, tool.description, portable(tool.schema))))
-        for name, tool in tools.by_name.items()
-    ]
+def _tool_encoder(api: type[Api], *, plain: bool) -> Callable[[Toolset], Offer]:
+    return lambda tools: _offer(
+        api, [(name, t.description, t.schema) for name, t in tools.by_name.items()], plain=plain
+    )
+
+
+def _offer(api: type[Api], tools: Sequence[tuple[str, str, Json]], *, plain: bool) -> Offer:
+    """The tools in the API's words, and the aliases of any whose property names must be `plain`."""
+    encoded, renamed = [], {}
+    for name, description, schema in tools:
+        schema = portable(schema)
+        if plain and (aliases := Aliases(schema)).needed:
+            schema, renamed[name] = aliases.schema, aliases
+        encoded.append(orjson.Fragment(encode(api.tool(name, description, schema))))
+    return encoded, renamed
 
 
 def _merge(options: Json, body: Json) -> Json:
@@ -216,6 +297,8 @@ def _merge(options: Json, body: Json) -> Json:
         option, own = options[key], body[key]
         if key in ("max_tokens", "store"):
             merged[key] = option
+        elif option is None and key in OPTIONAL_KEYS:
+            del merged[key]
         elif isinstance(option, dict) and isinstance(own, dict) and key != "tool_choice":
             merged[key] = option | own
         elif isinstance(option, list) and isinstance(own, list):

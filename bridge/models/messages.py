@@ -5,6 +5,7 @@ from graphlib import TopologicalSorter
 from typing import Any, ClassVar
 
 from bridge.config import ModelSettings
+from bridge.config.providers import Habit
 from bridge.core.dependency import Health
 from bridge.core.messages import (
     SIGNED,
@@ -18,13 +19,14 @@ from bridge.core.messages import (
     signed,
 )
 from bridge.core.model import Finish, ImageLimits, ModelInfo
-from bridge.core.result import Usage
 from bridge.models.api import ANSWER_TOOL, Answer, Prompt, kind_of, read_call
-from bridge.models.codec import base64_string, count
+from bridge.models.codec import base64_string
 from bridge.models.conversation import PAUSED, beside_results
 from bridge.models.failures import Refused
 from bridge.models.http import HttpModel
 from bridge.models.provider import Provider
+from bridge.models.streamed_calls import joined
+from bridge.models.usage import anthropic_usage
 from bridge.schema.portable import subschemas
 
 DEFAULT_MAX_TOKENS = 16_384  # the API demands a limit
@@ -58,8 +60,9 @@ class Messages:
     sdk: ClassVar[str | None] = "anthropic"
     root: ClassVar[str] = "/v1"
     path: ClassVar[str] = "/messages"
+    habits: ClassVar[frozenset[Habit]] = frozenset({Habit.PLAIN_PROPERTY_NAMES})
 
-    def __init__(self, info: ModelInfo, host: str) -> None:
+    def __init__(self, info: ModelInfo) -> None:
         self._info = info
         info.image_limits = ImageLimits(most=100, few=20, max_side=2000)
         info.pdf_pages = 100
@@ -80,6 +83,10 @@ class Messages:
             ],
             "cache_control": cache,  # up to the last message, for the next step and the next turn
         }
+        if Habit.NO_AUTOMATIC_CACHE in prompt.habits:
+            del body["cache_control"]
+            prompt.options = {k: v for k, v in prompt.options.items() if k != "cache_control"}
+            _mark(body["messages"][-1], cache)
         if prompt.instructions:  # with the tools before it, for the agent's other conversations
             body["system"] = [{"type": "text", "text": prompt.instructions, "cache_control": cache}]
         if prompt.stream:
@@ -94,6 +101,14 @@ class Messages:
 
     def reader(self, *, unopened_thought: bool = False) -> "MessagesReader":
         return MessagesReader(self._info.name)
+
+
+def _mark(message: Json, cache: Json) -> None:
+    """For a server that takes the mark only on a block."""
+    if message["role"] == "user":
+        said = message["content"]
+        *blocks, last = [_block(said)] if isinstance(said, str) else said
+        message["content"] = [*blocks, last | {"cache_control": cache}]
 
 
 def _content(message: Message) -> str | list[Json]:
@@ -197,21 +212,20 @@ class MessagesReader:
     def answer(self) -> Answer | None:
         if not (self.done or self._reason):
             return None
+        finish = FINISHES.get(self._reason or "", "end")
         for (index, key), pieces in self._pieces.items():
             block = self._blocks[index]
-            block[key] = (block.get(key) or "") + "".join(pieces)
-        finish = FINISHES.get(self._reason or "", "end")
+            if key == "partial_json":
+                block[key] = joined(pieces, cut=finish == "max_tokens")
+            else:
+                block[key] = (block.get(key) or "") + "".join(pieces)
         parts: list[Part] = []
         for part in self._parts(finish):
             if isinstance(part, str) and parts and isinstance(parts[-1], str):
                 parts[-1] += part  # citations cut one text into many blocks
             else:
                 parts.append(part)
-        read = count(self._usage.get("cache_read_input_tokens"))
-        written = count(self._usage.get("cache_creation_input_tokens"))
-        tokens = count(self._usage.get("input_tokens")) + read + written
-        usage = Usage(tokens, count(self._usage.get("output_tokens")), read)
-        return Answer(parts, finish, usage, written)
+        return Answer(parts, finish, *anthropic_usage(self._usage))
 
     def _parts(self, finish: Finish) -> Iterator[Part]:
         blocks = list(self._blocks.values())

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
-from bridge.config import PriceSettings
+from bridge.config import PriceSettings, ProviderSettings
+from bridge.config.providers import BUILT_IN
 from bridge.core.result import Usage
 
 
@@ -20,6 +22,15 @@ def cost_at(price: PriceSettings, usage: Usage) -> float:
         + cached * (price.input if price.cached is None else price.cached)
         + usage.output_tokens * price.output
     ) / 1e6
+
+
+def price_list(provider: ProviderSettings, model_id: str) -> Callable[[], Published | None] | None:
+    """What looks a model up, unless no list can know it: loading the lists takes a second."""
+    url = provider.base_url or ""
+    vendor = BUILT_IN[provider.built_in].prices if provider.built_in else None
+    vendor = vendor or (provider.type if provider.type in ("anthropic", "openai") else None)
+    listed = vendor or url.lower().startswith("https:")
+    return partial(look_up, model_id, url, vendor) if listed else None
 
 
 def look_up(model_id: str, url: str, vendor: str | None) -> Published | None:

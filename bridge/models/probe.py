@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from bridge.config import ModelSettings
+from bridge.config.providers import Habit
 from bridge.core.model import ModelInfo
 from bridge.models.api import Api
 from bridge.models.codec import count
@@ -13,8 +14,15 @@ from bridge.models.fallback import Outage
 from bridge.models.provider import Provider
 from bridge.schema.portable import as_object
 
-# As Anthropic, vLLM, OpenRouter, Groq and llama.cpp call it.
-WINDOW_KEYS = ("max_input_tokens", "max_model_len", "context_length", "context_window", "n_ctx")
+# As Anthropic, vLLM, OpenRouter, Groq, llama.cpp and Mistral call it.
+WINDOW_KEYS = (
+    "max_input_tokens",
+    "max_model_len",
+    "context_length",
+    "context_window",
+    "n_ctx",
+    "max_context_length",
+)
 NAMES_MODEL = re.compile(r"(?<!/)\bmodel(?!s)")
 
 
@@ -22,7 +30,8 @@ async def probe(provider: Provider, api: Api, model: ModelSettings, info: ModelI
     """Fill in what `model` leaves unset, and give a remark. Raises as `Provider.get` does."""
     path = "/models"
     # Most compatible servers answer to any name, and cannot be asked about one model.
-    if api.sdk or provider.is_ollama:
+    habits = provider.habits
+    if Habit.DESCRIBES_MODELS in habits or (api.sdk and Habit.ONLY_LISTS_MODELS not in habits):
         path += "/" + quote(model.id, safe="/:")
     try:
         entry = _entry(await provider.get(api, path), model.id)

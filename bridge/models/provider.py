@@ -3,17 +3,19 @@
 import asyncio
 import math
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
 from bridge.config import ProviderSettings
+from bridge.config.providers import BUILT_IN, service_at
 from bridge.core.errors import ModelError
 from bridge.models.api import Answer, Api, Reader, Received, Transport, Unreachable
 from bridge.models.codec import EventParser, decode
 from bridge.models.failures import MAX_ERROR_BYTES, Refused
 from bridge.models.fallback import Outage
+from bridge.models.keys import KeyCommand
 
 MAX_RESPONSE_BYTES = 64 * 2**20  # a stream spends some 300 bytes on each token
 PROBE_SECONDS = 10.0
@@ -21,7 +23,6 @@ PROBE_SECONDS = 10.0
 FOREIGN = "chat_api"  # the name of any provider that a caller named
 
 LINGER_SECONDS = 0.1  # after its last event, for a stream to end so that its connection is reused
-KEY_VARIABLES = {"api.anthropic.com": "ANTHROPIC_API_KEY", "api.openai.com": "OPENAI_API_KEY"}
 
 
 if TYPE_CHECKING:
@@ -103,33 +104,70 @@ class Slots:
 
 class Provider:
     def __init__(
-        self, name: str, settings: ProviderSettings, transports: "Once[Transports]", calls: Calls
+        self,
+        name: str,
+        settings: ProviderSettings,
+        transports: "Once[Transports]",
+        calls: Calls,
+        command: KeyCommand | None = None,
     ) -> None:
         self.name, self.settings = name, settings
         self.url = urlsplit(settings.base_url or "")
-        self.host = self.url.hostname or ""
-        self.is_ollama = name == "ollama" or self.url.port == 11434
+        self.habits = settings.habits
         self.slots = Slots(calls, settings.max_concurrent)
-        self._transports = transports
-        self._connecting: Once[Transport] | None = None
-        self._transport: Transport | None = None
+        self._transports, self._command = transports, command
+        self._connecting: tuple[str | None, Once[Transport]] | None = None  # with its key
+        self._transport: Transport | None = None  # where the key never changes
+
+    @property
+    def key_source(self) -> str:
+        """Where its key is set, for an error to name."""
+        setting = f"providers.{self.name}.api_key"
+        if self._command:
+            return f"{setting}_command"
+        variable = self.settings.built_in and BUILT_IN[self.settings.built_in].key_variable
+        return f"{variable} or {setting}" if variable else setting
 
     async def transport(self, api: Api) -> Transport:
+        if self._command:
+            return await self._connect(api, await self._command.key())
         if self._transport is None:
-            if self.host in KEY_VARIABLES and not (self.settings.api_key or self.settings.headers):
-                fix = f"Set {KEY_VARIABLES[self.host]}, or providers.{self.name}.api_key."
-                raise Outage(f"there is no key. {fix}")
-            root = self.url._replace(path=self.url.path.rstrip("/").removesuffix(api.root))
-            connect = partial(
-                (await self._transports.get()).to, root.geturl(), self.settings, api.sdk
-            )
-            self._connecting = self._connecting or Once(connect)
-            self._transport = await self._connecting.get()
+            self._check_key()
+            self._transport = await self._connect(api, self.settings.api_key)
         return self._transport
+
+    def _check_key(self) -> None:
+        settings, service = self.settings, service_at(self.settings.base_url)
+        in_url = self.url.query or self.url.username
+        if service and not (settings.api_key or settings.headers or in_url):
+            example = "" if settings.built_in else f", as to ${{{BUILT_IN[service].key_variable}}}"
+            raise Outage(f"there is no key. Set {self.key_source}{example}.")
+
+    async def _connect(self, api: Api, key: str | None) -> Transport:
+        transports = await self._transports.get()
+        if self._connecting is None or self._connecting[0] != key:
+            root = self.url._replace(path=self.url.path.rstrip("/").removesuffix(api.root))
+            settings = self.settings.model_copy(update={"api_key": key})
+            self._connecting = key, Once(partial(transports.to, root.geturl(), settings, api.sdk))
+        return await self._connecting[1].get()
+
+    async def _with_key(self, api: Api, exchange: Callable[[Transport], Awaitable[T]]) -> T:
+        """A key from a command may have lapsed early, so a refused one is replaced, once."""
+        if self._command is None:
+            return await exchange(await self.transport(api))
+        key = await self._command.key()
+        try:
+            return await exchange(await self._connect(api, key))
+        except Refused as refusal:
+            if refusal.status != 401 or (new := await self._command.key(refused=key)) == key:
+                raise
+        return await exchange(await self._connect(api, new))
 
     async def get(self, api: Api, path: str) -> Any:
         """The JSON at a path, or None if it is something else. Raises as `post` does."""
-        transport = await self.transport(api)
+        return await self._with_key(api, partial(self._get, api, path))
+
+    async def _get(self, api: Api, path: str, transport: Transport) -> Any:
         seconds = min(PROBE_SECONDS, self.settings.idle_timeout)
         try:
             async with asyncio.timeout(seconds), transport.send(api.root + path, None) as r:
@@ -141,11 +179,20 @@ class Provider:
             return None
 
     async def post(
-        self, api: Api, body: bytes, reader: Reader, say: Callable[[str], None]
+        self, api: Api, body: bytes, read: Callable[[], Reader], say: Callable[[str], None]
     ) -> Answer:
         """Raises `Refused` for the provider's own errors, and `ModelError` for the rest."""
-        transport = await self.transport(api)
-        idle, loop = self.settings.idle_timeout, asyncio.get_running_loop()
+        return await self._with_key(api, partial(self._post, api, body, read, say))
+
+    async def _post(
+        self,
+        api: Api,
+        body: bytes,
+        read: Callable[[], Reader],
+        say: Callable[[str], None],
+        transport: Transport,
+    ) -> Answer:
+        idle, loop, reader = self.settings.idle_timeout, asyncio.get_running_loop(), read()
         incoming = _Incoming(reader, say)
         try:
             async with (
@@ -165,8 +212,8 @@ class Provider:
         where, setting = self.url.netloc.rpartition("@")[2], f"providers.{self.name}"
         if isinstance(error, Unreachable):
             fix = f"Check that it is running, and {setting}.base_url."
-            if self.name == "ollama":
-                fix = f"Install and start Ollama, or set OLLAMA_HOST or {setting}.base_url."
+            if self.settings.built_in:
+                fix = BUILT_IN[self.settings.built_in].if_down or fix
             return Outage(f"no answer from {where}: {error}. {fix}", retryable=True)
         fix = f"If it is only slow, raise {setting}.idle_timeout."
         return Outage(

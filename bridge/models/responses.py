@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from bridge.config import ModelSettings
+from bridge.config.providers import Habit
 from bridge.core.dependency import Health
 from bridge.core.messages import Json, Message, Opaque, Part, ToolCall
 from bridge.core.model import Finish, ModelInfo
@@ -13,7 +14,6 @@ from bridge.models.api import (
     Prompt,
     arguments_of,
     kind_of,
-    openai_usage,
     read_call,
 )
 from bridge.models.codec import encode
@@ -21,6 +21,8 @@ from bridge.models.conversation import beside_results, data_url, file_fields, re
 from bridge.models.failures import Refused
 from bridge.models.http import HttpModel
 from bridge.models.provider import Provider
+from bridge.models.streamed_calls import PLACEHOLDERS, joined
+from bridge.models.usage import openai_usage
 from bridge.schema.portable import portable
 
 MIN_OUTPUT_TOKENS = 16  # a lower limit is a 400
@@ -38,8 +40,9 @@ class Responses:
     sdk: ClassVar[str | None] = "openai"
     root: ClassVar[str] = ""
     path: ClassVar[str] = "/responses"
+    habits: ClassVar[frozenset[Habit]] = frozenset()
 
-    def __init__(self, info: ModelInfo, host: str) -> None:
+    def __init__(self, info: ModelInfo) -> None:
         self._maker = info.name
         info.pdf_pages = 100
 
@@ -57,7 +60,9 @@ class Responses:
                 items.append({"type": "message", "role": role, "content": parts[0]})
             else:
                 items += _heard(message) if role == "user" else _said(message)
-        body: Json = {"input": items, "store": False, "include": ["reasoning.encrypted_content"]}
+        body: Json = {"input": items, "store": False}
+        if Habit.NO_INCLUDE not in prompt.habits:
+            body["include"] = ["reasoning.encrypted_content"]
         if prompt.instructions:
             body["instructions"] = prompt.instructions
         if prompt.stream:
@@ -126,6 +131,7 @@ class ResponsesReader:
         self._maker = maker
         self._response: Json = {}
         self._items: dict[object, Json] = {}
+        self._arguments: dict[object, list[str]] = {}  # as streamed, by their item's id
         self._phase = None  # of the item being streamed
 
     def whole(self, body: Any) -> None:
@@ -140,6 +146,8 @@ class ResponsesReader:
             return "" if self._phase == "commentary" else event["delta"]
         if kind == "response.output_item.added":
             self._phase = event["item"].get("phase")
+        elif kind == "response.function_call_arguments.delta" and event.get("item_id"):
+            self._arguments.setdefault(event["item_id"], []).append(event["delta"])
         elif kind == "response.output_item.done":
             item = event["item"]
             # A call that is sent again takes its own place, and so runs once.
@@ -171,18 +179,29 @@ class ResponsesReader:
                 parts += self._parts(item, cut=finish == "max_tokens" and item is items[-1])
             if item["type"] == "message" and any(c.get("refusal") for c in item["content"] or ()):
                 finish = "refusal"
-        return Answer(parts, finish, *openai_usage(response.get("usage") or {}, "input", "output"))
+        if any(map(_is_lost, items)):  # an item under its id is a 400 without its reasoning
+            parts = [part for part in parts if not isinstance(part, Opaque)]
+        return Answer(parts, finish, *openai_usage(response.get("usage") or {}))
 
     def _parts(self, item: Json, *, cut: bool) -> list[Part]:
         kind = item["type"]
         others = {key: value for key, value in item.items() if key not in PART_FIELDS}
         fields = Opaque(self._maker, {"fields": others})
         if kind == "function_call":
-            call = read_call(item.get("call_id"), item["name"], item.get("arguments"), cut=cut)
-            return [fields, call]
+            arguments = item.get("arguments") or ""
+            if isinstance(arguments, str):
+                # Some gateways finish the item with the placeholder that they opened it with.
+                streamed = arguments in PLACEHOLDERS and self._arguments.get(item.get("id"))
+                arguments = joined(streamed or [arguments], cut=cut)
+            return [fields, read_call(item.get("call_id"), item["name"], arguments, cut=cut)]
         if kind == "message":
             text = "".join([c.get("text") or c.get("refusal") or "" for c in item["content"] or ()])
             return [fields, text] if text.strip() else []
-        if kind == "reasoning" and not (item.get("encrypted_content") or item.get("content")):
-            return []  # only an id, of something that was not stored
         return [Opaque(self._maker, {"item": item})]
+
+
+def _is_lost(item: Json) -> bool:
+    """Whether it is reasoning that cannot be sent back: only the id of what was not stored."""
+    return item["type"] == "reasoning" and not (
+        item.get("encrypted_content") or item.get("content")
+    )

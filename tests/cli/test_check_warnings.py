@@ -87,3 +87,12 @@ async def test_whatever_is_logged_as_a_warning_while_loading_is_printed(command,
 
 async def test_serve_logs_them(spawn):
     assert "auth.keys.team.key: is shorter than 16" in (await spawn(keyed("hunter7x"))).log()
+
+
+async def test_a_cost_limit_over_a_model_without_a_price(command, configure):
+    models = {"priced": {"model": "lab/p", "price": {"input": 1, "output": 1}}}
+    lead = {"model": "priced", "subagents": ["helper"], "limits": {"max_cost": 1}}
+    configure({"models": models, "agents": {"lead": lead, "helper": {"description": "Helps."}}})
+    ran = await command("check")
+    [warning] = ran.err.splitlines()
+    assert ran.status == 0 and "agents.lead.limits.max_cost: does not count lab/m" in warning

@@ -15,6 +15,11 @@ providers:
     max_concurrent: 4
     idle_timeout: 120
     structured_output: tool
+  gateway:
+    base_url: http://127.0.0.1:8001/v1
+    like: mistral
+    api_key_command: [vault, read, -field=key, secret/gateway]
+    api_key_ttl: 5m
 
 models:
   fast:

@@ -70,7 +70,6 @@ def picture(kind, mode="RGB", **options):
 
 def history():
     from bridge.core.model import ModelInfo, ModelRequest
-    from bridge.core.run import Run
     from bridge.inputs import read_arguments, to_entries
     from bridge.inputs.completions import completion_arguments
     from bridge.models.api import Prompt
@@ -78,7 +77,7 @@ def history():
     from bridge.models.conversation import tidy
     from tests.support.lab import CITY, WEATHER
 
-    apis = {name: api(ModelInfo("lab/m"), "lab") for name, api in model_apis().items()}
+    apis = {name: api(ModelInfo("lab/m")) for name, api in model_apis().items()}
 
     async def read(body):
         try:
@@ -91,7 +90,7 @@ def history():
         for name, api in apis.items():
             tools = [api.tool("weather", "A tool.", CITY)]
             prompt = Prompt("", messages, tools, "auto", None, False, None, {})
-            sent = encode(api.body(prompt, Run("agent")))
+            sent = encode(api.body(prompt))
             model_rules.CHECKS[name](orjson.loads(sent))
 
     def target(data):
@@ -168,7 +167,7 @@ def stream():
     from bridge.models.failures import Refused
     from bridge.models.provider import _Incoming
 
-    apis = [api(ModelInfo("lab/m"), "lab") for api in model_apis().values()]
+    apis = [api(ModelInfo("lab/m")) for api in model_apis().values()]
 
     def target(data):
         # The first byte chooses the API, and the second the size of the pieces.

@@ -185,15 +185,14 @@ async def test_text_before_calls_is_streamed(lab, model):
 
 
 async def test_ollama_is_offered_no_tools_where_it_must_answer(open_lab, model):
-    lab, called = open_lab(), assistant(ToolCall("c1", "weather", {}))
-    lab.main._provider.is_ollama = True
+    lab, called = open_lab(like="ollama"), assistant(ToolCall("c1", "weather", {}))
     await lab.ask(tools=WEATHER)
     await lab.ask("hi", called, results(called), tools=WEATHER, may_call=False)
     assert [seen.tools for seen in model.requests] == [["weather"], []]
 
 
 async def test_a_model_is_streamed_until_it_is_known_to_be_quick(open_lab, model):
-    slow = Say("slow", pace=0.05, output_tokens=1)  # 4,096 such tokens would take over 200 s
+    slow = Say("slow", pace=0.05, output_tokens=1)  # a long answer would take minutes
     lab = open_lab(idle_timeout=30)
     model.script(Say("quick", output_tokens=10**6), Fail(500), slow, "slow")
     for _ in range(3):

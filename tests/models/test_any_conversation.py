@@ -10,6 +10,7 @@ from bridge.core.calls import with_unique_ids
 from bridge.core.messages import Media, Message, Opaque, ToolCall, ToolResult, assistant, user
 from bridge.core.tool import NO_TOOLS
 from tests.support.lab import WEATHER, results
+from tests.support.model_providers import STRICT
 from tests.support.models import APIS, Call, Calls
 
 IMAGE = Media("QUJD", "image/png")
@@ -58,6 +59,22 @@ async def test_every_request_is_accepted_and_nothing_readable_is_lost(
     options = {"tools": WEATHER if has_tools else NO_TOOLS, "instructions": instructions}
     for lab in labs:
         await converse(lab, model, history, question, steps, options)
+
+
+@pytest.fixture
+def strict_labs(open_lab):
+    return {
+        name: open_lab(each.api, like=each.like, main={"model": f"lab/{each.model}"})
+        for name, each in STRICT.items()
+        if each.like
+    }
+
+
+@settings(derandomize=True, max_examples=10, deadline=None, suppress_health_check=[*HealthCheck])
+@given(histories, users, st.lists(st.tuples(replies, st.booleans()), max_size=2))
+async def test_every_provider_accepts_them_too(strict_labs, model, history, question, steps):
+    for model.strict, lab in strict_labs.items():
+        await converse(lab, model, history, question, steps, {"tools": WEATHER, "instructions": ""})
 
 
 async def converse(lab, model, history, question, steps, options):

@@ -8,6 +8,7 @@ import re
 import orjson
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 IMAGE_TYPES = {"image/jpeg", "image/png", "image/gif", "image/webp"}
 INPUTS = ("input_text", "input_image", "input_file")
 COMBINATORS = {"anyOf", "oneOf", "allOf"}
@@ -178,6 +179,9 @@ def check_messages(body):
     tools = body.get("tools", ())
     need(tools or "tool_choice" not in body, "tool_choice needs tools")
     check_tools([tool["name"] for tool in tools], [tool["input_schema"] for tool in tools])
+    for schema in (s for tool in tools for s in subschemas(tool["input_schema"])):
+        legal = all(map(PROPERTY.fullmatch, schema.get("properties", ())))
+        need(legal, f"Property keys should match pattern '^{PROPERTY.pattern}$'")
     for schema in subschemas(body.get("output_config", {}).get("format", {}).get("schema")):
         closed = schema.get("additionalProperties") is False
         need(closed or schema.get("type") != "object", "additionalProperties must be false")

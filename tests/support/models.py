@@ -15,6 +15,7 @@ import orjson
 from aiohttp import web
 
 from tests.support import model_wire as wire
+from tests.support.model_providers import STRICT, Refusal
 from tests.support.model_replies import (
     Break,
     Call,
@@ -63,6 +64,7 @@ class Seen:
     api: str
     body: dict
     headers: dict  # looked up in any letter case
+    path: str = ""
     left: bool = False  # the client went away before the answer was complete
 
     @property
@@ -117,6 +119,7 @@ class ScriptedModel:
     probes: list = field(default_factory=list)  # the headers of each request for the model list
     probe_reply: Fail | Raw | None = None  # stands in for the model list
     active: int = 0  # requests being answered now
+    strict: str | None = None  # a provider in `STRICT`, whose own rules and manners then hold too
 
     def __post_init__(self):
         self._queue = deque()
@@ -136,6 +139,9 @@ class ScriptedModel:
         app = web.Application(client_max_size=2**28)
         for api, path in PATHS.items():
             app.router.add_post(path, partial(self._serve, api))
+            vendor = "/anthropic" if api == "messages" else "/openai"  # as on Azure and Bedrock
+            app.router.add_post(vendor + path, partial(self._serve, api))
+        app.router.add_get("/openai/v1/models", self._describe)
         app.router.add_get("/v1/models", self._describe)
         app.router.add_get("/v1/models/{id:.+}", self._describe)
         self._runner = web.AppRunner(
@@ -164,7 +170,7 @@ class ScriptedModel:
         return web.json_response(entry if http.match_info else {"object": "list", "data": [entry]})
 
     async def _serve(self, api, http):
-        seen = Seen(api, orjson.loads(await http.read()), http.headers)
+        seen = Seen(api, orjson.loads(await http.read()), http.headers, http.path)
         self.requests.append(seen)
         self.active += 1
         try:
@@ -183,6 +189,11 @@ class ScriptedModel:
             last = seen.body["messages"][-1]["role"] if seen.api == "messages" else "user"
             if last != "user" and not self._paused:
                 raise Rejected("the conversation must end with a user message")
+            if self.strict:
+                STRICT[self.strict].check(seen.body)
+        except Refusal as refusal:
+            self.rejections.append(f"{self.strict}: {refusal.reply.body}")
+            return refusal.reply
         except (Rejected, LookupError, TypeError, ValueError, AttributeError) as error:
             self.rejections.append(f"{seen.api}: {error!r}")
             return Fail(400, self.rejections[-1], code="invalid_request_error")
@@ -215,11 +226,13 @@ class ScriptedModel:
         self._paused = say.finish == "pause_turn"
         calls = [c if c.id is not None else replace(c, id=self._new_id()) for c in say.calls]
         answer = wire.ANSWERS[seen.api](Say(**{**vars(say), "calls": calls}), seen.body)
+        if self.strict:
+            STRICT[self.strict].reword(answer)
         send = send_stream if seen.body.get("stream") else send_plain
         return await send(http, seen.api, reply, answer)
 
     def _new_id(self):
-        return f"call_{next(self._ids)}"
+        return (STRICT[self.strict].call_id if self.strict else "call_{}").format(next(self._ids))
 
 
 async def send_raw(http, raw):

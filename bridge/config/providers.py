@@ -1,0 +1,144 @@
+"""The built-in providers, and what each does differently: all of it as data."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+
+class Habit(StrEnum):
+    """One way in which a server departs from what the bridge does unless told."""
+
+    # OpenAI's reasoning models refuse `max_tokens`, while Ollama ignores the new name.
+    MAX_COMPLETION_TOKENS = auto()
+    NO_STREAM_OPTIONS = auto()  # "stream_options: Extra inputs are not permitted"
+    NO_SYSTEM_ROLE = auto()  # "System role not supported"
+    STRING_CONTENT = auto()  # beside calls: "expected a string, got null"
+    SHORT_CALL_IDS = auto()  # "must be a-z, A-Z, 0-9, with a length of 9"
+    NO_USER_AFTER_TOOL = auto()  # "Unexpected role 'user' after role 'tool'"
+    NEEDS_REASONING = auto()  # "The reasoning_content in the thinking mode must be passed back"
+    REFUSES_REASONING = auto()  # "property 'reasoning_content' is unsupported"
+    NEEDS_SIGNATURE = auto()  # "Function call is missing a thought_signature"
+    NO_JSON_SCHEMA = auto()  # "This response_format type is unavailable now"
+    NO_INCLUDE = auto()  # "Encrypted content is not supported with this model"
+    NO_AUTOMATIC_CACHE = auto()  # "cache_control: Extra inputs are not permitted"
+    PLAIN_PROPERTY_NAMES = auto()  # "Property keys should match pattern"
+    IGNORES_TOOL_CHOICE = auto()
+    REPORTS_COST = auto()  # in US dollars, with the usage
+    DESCRIBES_MODELS = auto()  # it answers for one model, which most compatible servers do not
+    ONLY_LISTS_MODELS = auto()  # though its API would describe one: names are of deployments
+
+
+class Route(NamedTuple):
+    marker: str  # in the model's id
+    type: str
+    path: str
+
+
+class BuiltIn(NamedTuple):
+    url: str | None = None
+    key_variable: str | None = None
+    url_variable: str | None = None
+    habits: tuple[Habit, ...] = ()
+    type: str = "openai_compatible"
+    hosts: tuple[str, ...] = ()  # ends of `host:port` that give it away, besides its `url`'s
+    prices: str | None = None  # its name in genai-prices
+    region_variable: str | None = None  # fills in `url`
+    routes: tuple[Route, ...] = ()  # where its models speak different APIs; the first that fits
+    if_down: str | None = None  # the fix, when nothing answers
+
+
+BUILT_IN = {
+    "anthropic": BuiltIn(
+        "https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", type="anthropic"
+    ),
+    "openai": BuiltIn(
+        "https://api.openai.com/v1",
+        "OPENAI_API_KEY",
+        "OPENAI_BASE_URL",
+        (Habit.MAX_COMPLETION_TOKENS,),
+        type="openai",
+        hosts=(".openai.com",),
+    ),
+    "gemini": BuiltIn(
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "GEMINI_API_KEY",
+        "GEMINI_BASE_URL",
+        (Habit.NEEDS_SIGNATURE,),
+        prices="google",
+    ),
+    "openrouter": BuiltIn(
+        "https://openrouter.ai/api/v1",
+        "OPENROUTER_API_KEY",
+        "OPENROUTER_BASE_URL",
+        (Habit.PLAIN_PROPERTY_NAMES, Habit.REPORTS_COST),
+        prices="openrouter",
+    ),
+    "mistral": BuiltIn(
+        "https://api.mistral.ai/v1",
+        "MISTRAL_API_KEY",
+        "MISTRAL_BASE_URL",
+        (Habit.SHORT_CALL_IDS, Habit.NO_USER_AFTER_TOOL, Habit.NO_STREAM_OPTIONS),
+        hosts=(".mistral.ai",),
+        prices="mistral",
+    ),
+    "deepseek": BuiltIn(
+        "https://api.deepseek.com",
+        "DEEPSEEK_API_KEY",
+        "DEEPSEEK_BASE_URL",
+        (Habit.NEEDS_REASONING, Habit.NO_JSON_SCHEMA),
+        prices="deepseek",
+    ),
+    "groq": BuiltIn(
+        "https://api.groq.com/openai/v1", "GROQ_API_KEY", "GROQ_BASE_URL", prices="groq"
+    ),
+    "azure": BuiltIn(
+        None,
+        "AZURE_OPENAI_API_KEY",
+        "AZURE_OPENAI_ENDPOINT",
+        (Habit.MAX_COMPLETION_TOKENS, Habit.ONLY_LISTS_MODELS),
+        type="openai",
+        hosts=(".azure.com",),
+    ),
+    "bedrock": BuiltIn(
+        "https://bedrock-mantle.{region}.api.aws",
+        "AWS_BEARER_TOKEN_BEDROCK",
+        "BEDROCK_BASE_URL",
+        (Habit.ONLY_LISTS_MODELS,),
+        prices="aws",
+        region_variable="AWS_REGION",
+        routes=(
+            Route("claude", "anthropic", "/anthropic"),
+            Route("gpt-oss", "openai", "/v1"),
+            Route("", "openai", "/openai/v1"),
+        ),
+    ),
+    "ollama": BuiltIn(
+        "http://127.0.0.1:11434/v1",
+        url_variable="OLLAMA_HOST",
+        habits=(Habit.IGNORES_TOOL_CHOICE, Habit.DESCRIBES_MODELS),
+        hosts=(":11434",),
+        if_down="Install and start Ollama, or set OLLAMA_HOST or providers.ollama.base_url.",
+    ),
+    "lm_studio": BuiltIn("http://127.0.0.1:1234/v1"),
+    "embedded": BuiltIn(type="embedded"),
+}
+# These keep their other keys when given an address. Files had the other names for providers of
+# their own before those were built in, so there an address means that nothing is inherited.
+ALWAYS_BUILT_IN = ("anthropic", "openai", "ollama", "lm_studio", "embedded")
+# Its variable is how people reach any compatible server, so only its address says who it is.
+OFTEN_ELSEWHERE = ("openai",)
+
+
+def service_at(url: str | None) -> str | None:
+    """The hosted service whose own address this is."""
+    host = urlsplit(url or "").hostname
+    hosted = ((name, each.url) for name, each in BUILT_IN.items() if each.key_variable and each.url)
+    return next((name for name, own in hosted if urlsplit(own).hostname == host), None)
+
+
+def recognised(url: str | None) -> str | None:
+    """The built-in that an address gives away."""
+    parts = urlsplit(url or "")
+    places = parts.hostname or "", f":{parts.port}"
+    known = (n for n, each in BUILT_IN.items() if any(p.endswith(each.hosts) for p in places))
+    return service_at(url) or next(known, None)

@@ -1,0 +1,125 @@
+"""Property names such as `page[size]`, which Anthropic refuses: renamed for the model, and back."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+from urllib.parse import unquote
+
+from bridge.core.messages import Json, Message, Part, ToolCall
+from bridge.schema.portable import as_list, as_object, resolve_ref, subschemas
+
+LEGAL = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+ILLEGAL = re.compile(r"[^A-Za-z0-9_.-]+")
+MAX_STEM_CHARS = 56  # which leaves room for a number
+
+
+class Aliases:
+    """Of one portable schema."""
+
+    def __init__(self, schema: Json) -> None:
+        names = [name for each in subschemas(schema) for name in as_object(each.get("properties"))]
+        self._aliases = _aliases(names)
+        self._names = {alias: name for name, alias in self._aliases.items()}
+        self._original = schema
+        self.needed = bool(self._aliases)
+        self.schema = self._renamed(deepcopy(schema)) if self.needed else schema
+
+    def for_model(self, value: Any) -> Any:
+        return _translated(value, [self._original], self._original, self._aliases)
+
+    def for_tool(self, value: Any) -> Any:
+        return _translated(value, [self.schema], self.schema, self._names)
+
+    def _renamed(self, schema: Json) -> Json:
+        for each in list(subschemas(schema)):
+            properties = as_object(each.get("properties"))
+            for name in properties.keys() & self._aliases.keys():
+                # The tool's own description and errors use that name.
+                inner = as_object(properties[name])
+                inner["description"] = f"{inner.get('description', '')} (name: {name})".lstrip()
+            if properties:
+                each["properties"] = {self._alias(name): properties[name] for name in properties}
+            if isinstance(each.get("required"), list):
+                each["required"] = list(map(self._alias, each["required"]))
+            if isinstance(each.get("$ref"), str):
+                each["$ref"] = re.sub(r"(?<=/properties/)[^/]*", self._step, each["$ref"])
+        return schema
+
+    def _alias(self, name: Any) -> Any:
+        return self._aliases.get(name, name) if isinstance(name, str) else name
+
+    def _step(self, step: re.Match[str]) -> str:
+        name = unquote(step[0]).replace("~1", "/").replace("~0", "~")
+        return self._aliases.get(name, step[0])
+
+
+def _aliases(names: list[str]) -> dict[str, str]:
+    aliases, taken, number = {}, set(names), 1
+    for name in dict.fromkeys(names):
+        if not LEGAL.fullmatch(name):
+            alias = stem = ILLEGAL.sub("_", name).strip("_")[:MAX_STEM_CHARS] or "field"
+            while alias in taken:
+                number += 1
+                alias = f"{stem}_{number}"
+            taken.add(alias)
+            aliases[name] = alias
+    return aliases
+
+
+def _translated(value: Any, schemas: Iterable[Any], root: Json, names: Mapping[str, str]) -> Any:
+    """Only keys that a schema declares at their place, since a free object may hold any key."""
+    if not isinstance(value, dict | list) or not (holding := list(_holding(schemas, root))):
+        return value
+    if isinstance(value, list):
+        return [
+            _translated(item, [_of_item(each, place) for each in holding], root, names)
+            for place, item in enumerate(value)
+        ]
+    declared = [as_object(each.get("properties")) for each in holding]
+    others = [each.get("additionalProperties") for each in holding]
+    others += [s for each in holding for s in as_object(each.get("patternProperties")).values()]
+    translated = {}
+    for key, item in value.items():
+        own = [properties[key] for properties in declared if key in properties]
+        name = names.get(key, key) if own else key
+        translated[name] = _translated(item, own or others, root, names)
+    return translated
+
+
+def _of_item(schema: Json, place: int) -> Any:
+    first = as_list(schema.get("prefixItems"))
+    return first[place] if place < len(first) else schema.get("items")
+
+
+def _holding(schemas: Iterable[Any], root: Json) -> Iterator[Json]:
+    """These, and all that they refer to or combine."""
+    waiting, seen = list(schemas), set()
+    while waiting:
+        if isinstance(schema := waiting.pop(), dict) and id(schema) not in seen:
+            seen.add(id(schema))
+            yield schema
+            waiting += [resolve_ref(schema["$ref"], root)] if "$ref" in schema else []
+            waiting += [s for key in ("allOf", "anyOf", "oneOf") for s in as_list(schema.get(key))]
+            waiting += [schema.get("then"), schema.get("else")]
+            waiting += as_object(schema.get("dependentSchemas")).values()
+
+
+def with_aliases(messages: Sequence[Message], renamed: Mapping[str, Aliases]) -> list[Message]:
+    """Earlier calls, as the model would have made them."""
+
+    def shown(part: Part) -> Part:
+        if isinstance(part, ToolCall) and part.name in renamed:
+            return part._replace(input=renamed[part.name].for_model(part.input))
+        return part
+
+    return [Message(role, tuple(map(shown, parts))) for role, parts in messages]
+
+
+def restored(parts: Sequence[Part], renamed: Mapping[str, Aliases]) -> list[Part]:
+    return [
+        part._replace(input=renamed[part.name].for_tool(part.input))
+        if isinstance(part, ToolCall) and part.name in renamed
+        else part
+        for part in parts
+    ]
