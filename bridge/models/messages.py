@@ -86,7 +86,7 @@ class Messages:
         if Habit.NO_AUTOMATIC_CACHE in prompt.habits:
             del body["cache_control"]
             prompt.options = {k: v for k, v in prompt.options.items() if k != "cache_control"}
-            _mark(body["messages"][-1], cache)
+            _mark(body["messages"], cache)
         if prompt.instructions:  # with the tools before it, for the agent's other conversations
             body["system"] = [{"type": "text", "text": prompt.instructions, "cache_control": cache}]
         if prompt.stream:
@@ -103,12 +103,13 @@ class Messages:
         return MessagesReader(self._info.name)
 
 
-def _mark(message: Json, cache: Json) -> None:
-    """For a server that takes the mark only on a block."""
-    if message["role"] == "user":
-        said = message["content"]
-        *blocks, last = [_block(said)] if isinstance(said, str) else said
-        message["content"] = [*blocks, last | {"cache_control": cache}]
+def _mark(messages: list[Json], cache: Json) -> None:
+    """For a server that takes the mark only on a block. All are blocks, so that none changes."""
+    for message in messages:
+        if isinstance(message["content"], str):
+            message["content"] = [_block(message["content"])]
+    if messages[-1]["role"] == "user":
+        messages[-1]["content"][-1]["cache_control"] = cache
 
 
 def _content(message: Message) -> str | list[Json]:

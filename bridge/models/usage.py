@@ -53,8 +53,9 @@ def _cost(used: Json) -> float | None:
 def anthropic_usage(used: Json) -> tuple[Usage, int]:
     """With the tokens written to a cache."""
     # The server's own compaction, and an advisor's answer, are billed but not in the totals.
-    apart = [each for each in used.get("iterations") or () if each.get("type") in BILLED_APART]
+    steps = used.get("iterations") or ()
+    billed = steps if any(each.get("type") in BILLED_APART for each in steps) else [used]
     fresh, cached, stored, written = (
-        sum(count(each.get(key)) for each in (used, *apart)) for key in ANTHROPIC_COUNTS
+        sum(count(each.get(key)) for each in billed) for key in ANTHROPIC_COUNTS
     )
     return Usage(fresh + cached + stored, written, cached), stored
