@@ -44,6 +44,7 @@ def tidy(request: ModelRequest, maker: str, *, short_ids: bool = False) -> list[
     merged: list[Part] = []  # parts that join the last of `runs`
     role = None
     for messages, keep in (request.history, None), (request.messages, maker):
+        unasked = keep is not None and role == "assistant"  # until this turn has a word
         for message in messages:
             parts = message.parts
             if len(parts) != 1 or type(parts[0]) is not str or not parts[0].strip():
@@ -51,6 +52,11 @@ def tidy(request: ModelRequest, maker: str, *, short_ids: bool = False) -> list[
                 if all(isinstance(part, Opaque) and part.data != PAUSED for part in parts):
                     continue
                 message = Message("user" if message.role == "tool" else message.role, parts)
+            if unasked and message.role == role:  # it answered `GO_ON`, which must stay
+                _join(runs, merged)
+                runs.append(GO_ON)
+                role = "user"
+            unasked = False
             if message.role == role:
                 merged += parts
                 continue

@@ -167,6 +167,15 @@ async def test_thinking_that_no_longer_fits_its_request_is_left_out(open_lab, mo
     assert len(model.requests) == 5
 
 
+async def test_a_turn_that_opens_with_nothing_keeps_its_beginning(open_lab, model):
+    lab, history = open_lab("messages"), [user("hi"), assistant("Hello.")]
+    model.script(Calls(Call("weather"), thinking="hm"))
+    called = (await lab.ask(" ", history=history, tools=WEATHER)).message
+    await lab.ask(" ", called, results(called), history=history, tools=WEATHER)
+    first, second = (seen.body["messages"] for seen in model.requests)
+    assert second[:3] == first
+
+
 async def test_commentary_is_no_part_of_a_final_answer(open_lab, model, delivery):
     lab, streams = open_lab("responses"), delivery == "streamed"
     model.script(Say("Oslo.", commentary="Let me think.", thinking="hm"))
