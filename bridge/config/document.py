@@ -54,11 +54,15 @@ class _Node:
     line: int
 
 
-def parse(text: str) -> Document:
-    """Raises `Unreadable` for a fault that leaves nothing to go on with."""
+def check_printable(text: str) -> None:
     if found := _UNPRINTABLE.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise Unreadable(f"holds the control character U+{ord(found[0]):04X}. Remove it", line)
+
+
+def parse(text: str) -> Document:
+    """Raises `Unreadable` for a fault that leaves nothing to go on with."""
+    check_printable(text)
     try:
         return _Reader(text).read()
     except yaml.MarkedYAMLError as error:

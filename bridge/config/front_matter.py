@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from bridge.config.document import Document, parse
+from bridge.config.document import Document, check_printable, parse
 from bridge.config.files import Unreadable
 
 _FRONT_MATTER = re.compile(r"\s*+---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 # The examples in a description have lines such as `user: "Review this"`, often not indented.
 _KEY = re.compile(r"^(?!(?:Context|[Uu]ser|[Aa]ssistant):)([\w-]+) *:", re.MULTILINE)
+_SPACES = " \t\xa0"
 _CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
 
 
@@ -18,6 +19,7 @@ def split(text: str) -> tuple[Document, str] | None:
     if not (found := _FRONT_MATTER.match(text)):
         return None
     head, body = "\n" * text.count("\n", 0, found.start(1)) + found[1], text[found.end() :].strip()
+    check_printable(head)
     with suppress(Unreadable):
         if isinstance((document := parse(head)).data, dict) and not document.faults:
             return document, body
@@ -33,7 +35,7 @@ def _key_by_key(head: str) -> Document:
             document.faults.append((line, (key,), fault))
         document.lines[key,] = line
         try:
-            document.data[key] = parse(f"{key}: {written}").data[key]
+            document.data[key] = parse(f"{key}: {written.lstrip(_SPACES)}").data[key]
         except Unreadable:
             text = document.data[key] = written.strip()
             if (closer := _CLOSERS.get(text[:1])) and closer not in text[1:]:

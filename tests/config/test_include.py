@@ -62,6 +62,8 @@ def test_paths_start_at_the_file_that_they_are_written_in(read, tmp_path):
         ("t.md", "---\nname: b\ntools: [a,\n---", "3: tools lacks its closing ]"),
         ("t.md", "---\nname: b\ntools: a\ntools: b\n---", "4: tools: is repeated"),
         ("t.md", "\n---\nname: it\n---", "3: agents.it: is also defined at"),
+        ("t.md", "---\nname: b\ndisallowed-tools: a\n---", "3: agents.b.disallowed-tools: is not"),
+        ("t.md", "---\nname: b\n\x1btools: a\n---", "3: holds the control character"),
         ("t.toml", "", "1: is not a .yaml, .json or .md file"),
     ],
     ids=lambda value: value[:20],
@@ -155,6 +157,12 @@ def test_transports(read, entry, transport):
     assert server(read, entry).transport == transport
 
 
+def test_a_hosted_server_without_headers_can_be_signed_in_to(read):
+    assert server(read, {"url": "https://a.example"}).oauth
+    assert not server(read, {"url": "https://a.example", "headers": {"X-Key": "k"}}).oauth
+    assert not server(read, {"url": "http://127.0.0.1:9"}).oauth
+
+
 def test_pasted_servers_take_our_keys_too(read, problems):
     text = """
         "mcpServers": {
@@ -188,6 +196,7 @@ def test_a_subagents_tools(read, caplog):
 def test_a_subagents_model(read, caplog):
     key = {"ANTHROPIC_API_KEY": "k"}
     assert subagent(read, "model: inherit").model == []
+    assert subagent(read, "name: a\nmodel:\xa0inherit").model == []
     assert subagent(read, "model: inherit", "defaults: {model: ollama/d}").model == ["ollama/d"]
     assert subagent(read, "model: opus", **key).model == ["anthropic/claude-opus-5-6"]
     assert subagent(read, "model: opus", "models: {opus: ollama/x}", **key).model == ["opus"]

@@ -79,6 +79,10 @@ class ClientEntry:
             server["transport"] = self._transport(kind, str(server["url"]))
             if isinstance(server.get("oauth"), dict):
                 server["oauth"] = _oauth(server["oauth"])
+            # Clients sign in to a hosted server when it asks, so their files do not say which do.
+            hosted = str(server["url"]).startswith("https://") and not server.get("headers")
+            if hosted and not self._pasted:
+                server.setdefault("oauth", True)
         elif file := server.pop("envFile", None):
             server["env"] = self._env_file(str(file)) | (server.get("env") or {})
         return server

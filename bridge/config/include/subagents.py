@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bridge.config.document import Document
-from bridge.config.problems import KeyPath
+from bridge.config.problems import KeyPath, closest
 from bridge.config.reading import Reading
 from bridge.core.messages import spelled
 
@@ -35,6 +35,9 @@ class Subagent:
         fields, key = self._fields, ("agents", self.name)
         for unused in filter(fields.get, NOT_APPLIED):
             reading.doubts.append(((*key, unused), "is Claude Code's own, and has no effect here"))
+        for slip in fields.keys() - {"disallowedTools"}:  # passed over, it would forbid nothing
+            if slip.lower().startswith("dis") and closest(slip, ["disallowedTools"]):
+                reading.reject((*key, slip), "is not a known key. Did you mean disallowedTools?")
         description = fields.get("description")
         agent = {
             "title": self._title if self._title != self.name else None,
