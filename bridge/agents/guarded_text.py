@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import orjson
 
 from bridge.core.errors import BridgeError
-from bridge.core.guards import ANSWER, INPUT, Veto
+from bridge.core.guards import ANSWER, INPUT, Veto, without_remarks
 from bridge.core.hooks import Copies, view_of
 from bridge.core.messages import Media, Message, Part, ToolCall, ToolResult, assistant
 from bridge.core.run import Guarding, Run
@@ -50,11 +50,9 @@ async def checked_reply(reply: Reply, form: Form | None, run: Run) -> Reply:
             before, reply = reply, await _checked(reply, texts, guard, ANSWER, transcript, run)
             if is_json and reply is not before:
                 reply = await _reread(reply, form, guard, run)
-    # What was said on the way is no part of the answer, and so no guard has seen it.
     question, *steps = transcript.messages
-    steps = [assistant(*step.calls) if step.role == "assistant" else step for step in steps]
     answer = [assistant(reply.text)] if reply.text else []
-    transcript.messages = [question, *(step for step in steps if step.parts), *answer]
+    transcript.messages = [question, *without_remarks(steps), *answer]
     return reply
 
 

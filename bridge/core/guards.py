@@ -11,7 +11,7 @@ import orjson
 from bridge.core.errors import BridgeError
 from bridge.core.events import GuardBlocked
 from bridge.core.hooks import Hook, View
-from bridge.core.messages import ToolCall
+from bridge.core.messages import Message, ToolCall, assistant
 from bridge.core.run import Run
 from bridge.core.text import encodable, for_caller
 from bridge.core.usercode import CodeFailed
@@ -91,6 +91,12 @@ class TurnGuard:
         if isinstance(verdicts, _No):
             raise Veto(self.name, point, verdicts.reason)
         return verdicts
+
+
+def without_remarks(steps: Sequence[Message]) -> list[Message]:
+    """What the model said on the way is no part of its answer, and so no guard has seen it."""
+    calls = (assistant(*step.calls) if step.role == "assistant" else step for step in steps)
+    return [step for step in calls if step.parts]
 
 
 def _ask_each(check: Callable[..., Any], left: Iterator[tuple[Any, ...]], given: list[Any]) -> Any:

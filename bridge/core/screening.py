@@ -18,6 +18,7 @@ from bridge.core.tool import Tool, ToolOutput, Toolset
 from bridge.core.turn import Pause, Transcript
 
 CHANGED = "its binds or guards have changed since it was approved. Call it again"
+NEW_TOOL = "this tool was not on offer before the pause. Call it again"
 
 _NOT_LETTERS = re.compile(r"[\W_]")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -101,6 +102,13 @@ class Screen:
         rules, arguments, blocked = pause.state.get("screened", (None, {}, {}))
         if rules == self._rules:
             self._arguments, self.blocked = arguments, blocked
+            for call in self._transcript.messages[-1].calls:
+                if (
+                    call.id not in arguments
+                    and call.name in self._tools.by_name
+                    and not call.problem
+                ):
+                    blocked[call.id] = f"Not run: {NEW_TOOL}."
             return
         before = {call.id: call.input for call in self._transcript.messages[-1].calls} | arguments
         await self.calls(most)
@@ -134,7 +142,6 @@ class Screen:
         """Gives the arguments for the transcript, which the model will read again."""
         tool = self._tools.by_name.get(call.name)
         if tool is None or call.problem:
-            self._arguments |= {call.id: {}} if self._on_calls and not call.problem else {}
             return {}
         arguments = self._bound(tool, call.input)
         try:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from bridge.catalog import Catalog, Entry
 from bridge.core.events import (
     Event,
+    GuardBlocked,
     ModelFinished,
     Note,
     StepStarted,
@@ -90,6 +91,8 @@ class ForCaller:
     def __call__(self, run: Run, event: Event) -> None:
         if isinstance(event, ToolStarted | ToolFinished | Note):
             event = event if self._shares(run) else _blanked(event)
+        elif isinstance(event, GuardBlocked) and event.call and not self._shares(run):
+            event = replace(event, reason="")  # it is the call's result
         elif isinstance(event, ModelFinished):
             # What a sub-agent says is a tool's work, as far as its parent's caller is concerned.
             if run.parent and not self._shares(run.parent):

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from bridge.core import events
-from bridge.core.context import Context
+from bridge.core.context import MAX_VALUE_CHARS, Context
 from bridge.core.messages import Json
 from bridge.core.run import Run
-from bridge.telemetry.excerpt import excerpt
+from bridge.core.text import presentable
 
 
 def describe(event: events.Event, *, content: bool) -> Json:
@@ -24,12 +24,12 @@ def describe(event: events.Event, *, content: bool) -> Json:
 
 def who(run: Run, names: Sequence[str]) -> Json:
     """Whose turn it is, for logs and traces. `names` are those of `logging.context`."""
-    caller = {"caller": excerpt(run.caller.name, None)}
+    caller = {"caller": presentable(run.caller.name, MAX_VALUE_CHARS)}
     return caller | {"context": listed(run.context, names)} if names else caller
 
 
 def listed(context: Context, names: Sequence[str]) -> Json:
-    return {name: excerpt(context[name], None) for name in names if name in context}
+    return {name: presentable(context[name], MAX_VALUE_CHARS) for name in names if name in context}
 
 
 def outcome_of(event: events.TurnFinished | events.TurnFailed) -> str:

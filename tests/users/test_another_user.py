@@ -10,9 +10,11 @@ from fastmcp import Client
 from fastmcp.client.transports import StdioTransport
 
 from bridge import Bridge, BridgeError
+from bridge.catalog import Catalog
+from bridge.config import load
 from tests.support.bridge import messages_of, write_config
 from tests.support.long_turns import CAPABILITIES, Held
-from tests.support.models import Call
+from tests.support.models import Call, Calls
 from tests.support.tasks import EXTENSION
 from tests.support.users import BIND, CLERK, ROUTES, SHOP, post, ran, say, traces
 from tests.support.waiting import until
@@ -86,6 +88,20 @@ async def test_a_pause_goes_on_only_for_its_user(start, tmp_path, name):
     assert not ran(tmp_path)
 
     assert (await post(bridge, "/v1/resume", **yes, **ANN))["text"] == "refunded 5 to ann"
+    assert ran(tmp_path) == [["refund", "ann", 5]]
+
+
+async def test_a_tool_that_arrives_during_a_pause_does_not_run_unbound(start, model, tmp_path):
+    bridge = await start(
+        {"agents": {"assistant": CLERK | BIND | {"functions": "shop.py:refund"}}}, files=SHOP
+    )
+    model.script(Calls(Call("refund", {"amount": 5}), Call("orders", {"customer_id": "bob"})))
+    token = (await say(bridge, **ANN))["resume_token"]
+    path = write_config(tmp_path, team("alone"), model.provider())
+    bridge.service.swap(Catalog(load(path), previous=bridge.service.catalog))
+
+    await post(bridge, "/v1/resume", resume_token=token, approve=True, **ANN)
+
     assert ran(tmp_path) == [["refund", "ann", 5]]
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from bridge import Bridge, ConfigError
 from bridge.config import load
+from bridge.telemetry.log_format import LineFormatter
 from tests.support.models import Call
 from tests.support.tool_server import LabSite, tool
 from tests.support.users import BIND, CLERK, ROUTES, SHOP, ran, say
@@ -82,6 +83,16 @@ async def test_shown_context_is_one_quoted_line_after_a_prefix_that_all_share(st
     assert first == second and prefix[0] == "Help." and other.splitlines()[:-1] == prefix
     assert json.loads(values) == {"plan": "gold", "user": HOSTILE} and "<" not in values
     assert other.endswith('{"plan": "free", "user": "bob"}')
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+async def test_a_value_stays_within_its_log_line(start, caplog, form):
+    caplog.set_level("INFO")
+    bridge = await start({"logging": {"context": ["user"]}})
+    await say(bridge, context={"user": HOSTILE, "private": "hidden"})
+    [record] = [each for each in caplog.records if each.name == "bridge.turn"]
+    line = LineFormatter(as_json=form == "json", content=False).format(record)
+    assert len(line.splitlines()) == 1 and "X-Admin" in line and "hidden" not in line
 
 
 class Crm(LabSite):

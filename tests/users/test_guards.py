@@ -12,7 +12,7 @@ from bridge.config import load
 from tests.support.apis import ROUTES
 from tests.support.bridge import write_config
 from tests.support.documents import file, pdf, scan
-from tests.support.models import Call, Calls, Say
+from tests.support.models import Call, Calls, Overflow, Say
 from tests.support.users import BIND, CLERK, SHOP, post, ran, say, traces
 from tests.support.waiting import until
 
@@ -157,6 +157,16 @@ async def test_a_session_keeps_only_guarded_text(start, model):
     await say(bridge, continuation=handle)
     recalled = model.requests[-1].text
     assert CARD not in recalled and recalled.count(HIDDEN) == 6
+
+
+async def test_a_summary_is_made_of_guarded_text_alone(start, model):
+    agent = guarded("All", functions="policy.py:card", compaction=True)
+    bridge = await start({"agents": {"assistant": agent}}, files=FILES)
+    model.script(
+        Calls(Call("card", {"word": "long " * 500}), text=CARD), Overflow(), "so far", "ok"
+    )
+    assert (await say(bridge))["text"] == "ok"
+    assert HIDDEN in model.requests[2].text and CARD not in model.requests[2].text
 
 
 async def test_what_a_remote_bridge_does_unguarded_is_not_shown(start, model, caplog):
