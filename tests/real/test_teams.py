@@ -54,7 +54,7 @@ async def test_the_released_bridge_is_an_agent_like_any_other(release, start, mo
     }
     assert "".join(deltas(events)) == paused["text"] and paused["calls"][0]["agent"] == "assistant"
 
-    answer = await decide(bridge, paused)
+    answer = await decide(bridge, paused, context={"a": "b"})
     assert (answer["text"], answer["usage"]["input_tokens"]) == ("Paid.", 55)
     assert paid(tmp_path / "far") == [["Ada", 1]]
     events = await stream(bridge)

@@ -56,9 +56,9 @@ async def ask(bridge, agent="assistant", **body):
     return (await post(bridge, agent, **body)).json()
 
 
-async def decide(bridge, paused, approve=True, **options):
-    body = {"resume_token": paused["resume_token"], "approve": approve}
-    return (await bridge.http.post("/v1/resume", json=body, **options)).json()
+async def decide(bridge, paused, approve=True, **more):
+    body = {"resume_token": paused["resume_token"], "approve": approve, **more}
+    return (await bridge.http.post("/v1/resume", json=body)).json()
 
 
 async def stream(bridge, agent="assistant", **body):

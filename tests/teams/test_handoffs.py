@@ -118,3 +118,15 @@ async def test_a_receivers_failure_is_named_and_is_not_safe_to_repeat(start, mod
     Cast(model, assistant=[TO_BILLING], billing=[Fail(429, retry_after=5)])
     error = (await stream(bridge))[-1]["error"]
     assert error["message"].startswith("billing failed") and "retry_after" not in error
+
+
+@pytest.mark.parametrize("shares", [True, False])
+async def test_a_follow_up_has_both_agents_turns_and_hides_what_it_hid(start, model, shares):
+    bridge = await start(desk(keep_session=True, share_transcript=shares), files=TOOLS)
+    cast = Cast(model, assistant=[LOOK, TO_BILLING, Call("hand_to_tech")])
+    first = await ask(bridge)
+    second = await ask(bridge, message="And now?", continuation=first["continuation"])
+
+    assert second["answered_by"] == "tech" and "billing's answer" in cast.seen["tech"][0].text
+    assert "found the order" in cast.seen["assistant"][-1].text
+    assert ("found the order" in cast.seen["tech"][0].text) == shares

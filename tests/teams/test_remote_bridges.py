@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import json
 
 import pytest
@@ -19,6 +20,18 @@ from tests.telemetry.test_spans import outline, spans  # noqa: F401
 
 LOOK, PAY = Call("look", {"what": "the law"}), Call("pay", {"to": "Ada"})
 ASK_CLERK = Call("ask_clerk", {"message": "Pay"}, id="asked")
+MORE = """
+def export():
+    return {"name": "rows.csv", "data": b"secret,b"}
+
+class Results:
+    def check_result(self, view, call, result):
+        return result.text.replace("secret", "[hidden]")
+
+class Both(Results):
+    def check_answer(self, view, text):
+        return text.replace("secret", "[hidden]")
+"""
 FAR = team(
     contracts=clerk(subagents=["clerk"], subagent_approvals=True, handoffs=["clerk"]), clerk=clerk()
 )
@@ -29,7 +42,7 @@ def pair(start):
     """Gives the bridge whose `assistant` is `contracts` of another, which is its `far`."""
 
     async def pair(far=FAR, config=None, **keys):
-        other = await start({**far, "auth": AUTH}, files=TOOLS)
+        other = await start({**far, "auth": AUTH}, files={**TOOLS, "more.py": MORE})
         near = await start(
             {**team(assistant=link(other, **{"token": ADA, **keys})), **(config or {})}
         )
@@ -65,6 +78,41 @@ async def test_the_context_crosses_but_not_what_an_end_user_made_up(pair):
     origin = Origin(holder_of_a_jwt, context={"tenant": "another"})
     await bridge.service.run(SendMessage("assistant", {"message": "Go"}), origin)
     assert contexts[-1]["user"] == "bob" and "tenant" not in contexts[-1]
+
+
+async def test_a_token_is_bound_to_the_context_that_is_sent(pair, model, tmp_path):
+    far = team(contracts=clerk(bind={"to": "user"}))
+    bridge = await pair(far)
+    Cast(model, contracts=[Call("pay")])
+    assert "needs 'user'" in (await ask(bridge))["error"]["message"]
+    paused = await ask(bridge, context={"user": "ann"})
+
+    assert (
+        "another context"
+        in (await decide(bridge, paused, context={"user": "bob"}))["error"]["message"]
+    )
+    answer = await decide(bridge, paused, context={"user": "ann"})
+    assert answer["stop_reason"] == "end" and paid(tmp_path) == [["ann", 1]]
+
+
+async def test_its_files_come_back(pair, model):
+    far = team(contracts={"functions": "more.py:export", "return_files": True})
+    bridge = await pair(far, return_files=True)
+    Cast(model, contracts=[Call("export")])
+    [file] = (await ask(bridge))["files"]
+    assert (file["name"], base64.b64decode(file["data"])) == ("rows.csv", b"secret,b")
+
+
+@pytest.mark.parametrize("guard", ["Results", "Both"])
+async def test_nothing_that_a_guard_here_could_not_check_is_shown(pair, model, guard):
+    far = team(contracts=clerk(functions=["tools.py:look", "tools.py:pay", "more.py:export"]))
+    far["agents"]["contracts"]["return_files"] = True
+    bridge = await pair(far, guards=[f"more.py:{guard}"], return_files=True)
+    said = "It is secret." if guard == "Both" else "It is [hidden]."
+    Cast(model, contracts=[Call("look", {"what": "secret"}), Call("export"), said])
+    events = await stream(bridge, transcript=True)
+    assert "secret" not in str(events) and events[-1]["text"] == "It is [hidden]."
+    assert not events[-1].get("files") and "files were left out" in events[-1]["warnings"][0]
 
 
 @pytest.mark.parametrize("approve", [True, False])

@@ -16,7 +16,7 @@ MAX_NESTED_RUNS = 10_000
 MAX_NAME_CHARS = 500
 
 # An outcome becomes a metric's label, so it cannot be whatever the peer says.
-_OUTCOMES = {"ok", "error", "invalid", "refused", "paused", "cancelled", *STATUS}
+_OUTCOMES = {"ok", "error", "invalid", "refused", "paused", "cancelled", "withheld", *STATUS}
 
 
 class Relay:
