@@ -37,6 +37,7 @@ OVERFLOW = re.compile(
     r"|input tokens exceed the configured limit|`inputs` tokens \+ `max_new_tokens` must be"
     r"|exceeds (the )?(model's )?max(imum)? (allowed )?(input|context|prompt|model) length"
     r"|longer than the maximum model length|prompt exceeds max length|range of input length should"
+    r"|length of all messages is too long|too many input tokens|more than max tokens allowed"
 )
 BROKEN_CALL = re.compile(
     r"(failed to parse|error parsing) (tool call|input at pos)|tool_use_failed"

@@ -6,7 +6,7 @@ import pytest
 
 from bridge.config import ProviderSettings
 from bridge.config.defaults import AUTO
-from bridge.config.providers import Habit
+from bridge.config.providers import BUILT_IN, Habit
 from bridge.core.errors import BridgeError
 from bridge.core.messages import ToolCall, assistant
 from bridge.models.fallback import SAY_WHAT_YOU_DID
@@ -151,6 +151,10 @@ OVERFLOWS = [
     "The input token count (1196265) exceeds the maximum number of tokens allowed (1048575).",
     "Range of input length should be [1, 129024]",
     "Prompt exceeds max length",
+    "The total length of all messages is too long.",
+    "Too many input tokens. Max input tokens: 8192",
+    "tokens in request more than max tokens allowed",
+    "litellm.ContextWindowExceededError: Context Window exceeded for given call.",
 ]
 
 
@@ -300,3 +304,10 @@ async def test_a_quick_model_that_hangs_still_times_out(open_lab, model):
     await lab.ask()
     with pytest.raises(BridgeError, match="timeout"):
         await lab.ask()
+
+
+async def test_a_service_without_a_key_is_not_called(open_lab, model, monkeypatch):
+    monkeypatch.setitem(BUILT_IN, "groq", BUILT_IN["groq"]._replace(url=model.url))
+    error = await failure(open_lab(api_key=None))
+    assert "Set providers.lab.api_key, as to ${GROQ_API_KEY}" in error.message
+    assert model.requests == []
