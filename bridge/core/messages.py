@@ -33,7 +33,7 @@ class Media(NamedTuple):
     mime_type: str
     name: str = ""  # its file's, where it has one
     text: str = ""  # all of a document's
-    pages: int = 0  # of a PDF
+    pages: int = 0  # of a PDF that can be sent as it is
     scans: tuple[int, ...] = ()  # the numbers of its pages that have no text
     # False for a tool's file that no model reads, or that the result's own text holds.
     for_model: bool = True

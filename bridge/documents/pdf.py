@@ -24,7 +24,9 @@ def read_pdf(raw: bytes) -> Contents:
         raise too_large(f"has more than {MAX_PAGES:,} pages")
     scans: list[int] = []
     text = joined(_pages(document, scans), "\n\n")
-    return Contents(PDF, text, len(document), tuple(scans))
+    # One that only restricts copying opens without a password, but providers refuse it.
+    restricted = native.FPDF_GetSecurityHandlerRevision(document) != -1
+    return Contents(PDF, text, 0 if restricted else len(document), tuple(scans))
 
 
 def draw_pages(raw: bytes, numbers: list[int]) -> list[str]:
