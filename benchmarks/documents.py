@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 from benchmarks import servers
 from benchmarks.report import table
-from benchmarks.workloads import ENTRY, SHORT
+from benchmarks.workloads import SHORT
 from bridge.documents.process import COMMAND
 from tests.support.documents import file, pdf
 
 PAGES = (50, 500)
-PAGE = "\n".join([ENTRY[:80]] * 45)
+PAGE = "\n".join(["The quick brown fox jumps over the lazy dog. " * 2] * 40)
 LATER_TURNS = 20
 # A child's peak counts its parent's memory at the fork, so a small process starts the parser.
 PEAK = (

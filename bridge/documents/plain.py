@@ -29,16 +29,22 @@ def read_plain(raw: bytes) -> Contents | None:
     try:
         text = to_text(raw)
     except UnicodeDecodeError:
-        if _CONTROL.search(raw[:SNIFFED_BYTES].decode("latin-1")) or not (page := _code_page(raw)):
+        if _is_binary(raw[:SNIFFED_BYTES].decode("latin-1")) or not (page := _code_page(raw)):
             return None
         text = raw.decode(page, "replace")
         doubt = f"is not Unicode, and was read as {page}. If letters are wrong, save it as UTF-8"
     # Many binary formats begin with a zero, and would pass for UTF-16 without its mark.
-    if raw.startswith(b"\0") or _CONTROL.search(text, 0, SNIFFED_BYTES):
+    if raw.startswith(b"\0") or _is_binary(text[:SNIFFED_BYTES]):
         return None
     if len(text) > MAX_TEXT_CHARS:
         raise too_much_text()
-    return Contents("text/plain", text.replace("\r\n", "\n").replace("\r", "\n"), doubt=doubt)
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
+    return Contents("text/plain", text, doubt=doubt)
+
+
+def _is_binary(start: str) -> bool:
+    """An export from a database may have a stray control character."""
+    return len(_CONTROL.findall(start)) > len(start) / 50
 
 
 def _code_page(raw: bytes) -> str | None:

@@ -10,6 +10,8 @@ from contextlib import suppress
 from bridge.core.errors import BridgeError
 from bridge.documents.kinds import MAX_MEMORY_BYTES, MAX_SECONDS, damaged, too_much_memory
 
+LXML_OUT_OF_MEMORY = ("XMLSyntaxError", 2)
+
 
 def main(job: str, *pages: str) -> None:
     _limit()
@@ -34,8 +36,9 @@ def _do(job: str, raw: bytes, pages: list[int]) -> object:
         raise
     except MemoryError:
         raise too_much_memory() from None
-    except Exception:  # parsers raise many kinds, whose words may quote the file
-        raise damaged() from None
+    except Exception as error:  # parsers raise many kinds, whose words may quote the file
+        spent = (type(error).__name__, getattr(error, "code", None)) == LXML_OUT_OF_MEMORY
+        raise (too_much_memory() if spent else damaged()) from None
 
 
 def _limit() -> None:

@@ -64,6 +64,10 @@ async def test_text_as_windows_saves_it(text, encoding):
     assert [encoding in each for each in arguments.warnings] == [True] * encoding.startswith("cp")
 
 
+async def test_a_stray_zero_does_not_make_text_binary():
+    assert await text_of(b"a,b\n" * 20 + b"1\0") == "a,b\n" * 20 + "1\ufffd"
+
+
 async def test_the_bytes_decide_the_kind():
     assert (await read(file("a.pdf", chart()))).mime_type == "image/png"
     media = await read({**file("a.png", pdf("One", "", "Three")), "mime_type": "image/png"})

@@ -25,6 +25,11 @@ def sample(name):
     return file(name, (FOLDER / name).read_bytes())
 
 
+async def test_a_pdf_that_only_restricts_copying_goes_as_text(start, model):
+    await (await start(api="messages")).send(files=sample("restricted.pdf"))
+    assert not model.requests[-1].pdfs and "[Page 1]\nNo copies." in model.requests[-1].text
+
+
 @pytest.mark.parametrize("api", APIS)
 async def test_each_reaches_the_model_beside_a_scan_and_a_csv(start, model, api):
     bridge = await start(api=api)

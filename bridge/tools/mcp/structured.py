@@ -17,7 +17,9 @@ def structured_text(result: mcp.CallToolResult) -> str:
     if value is None or _repeats(value, texts):
         return ""
     blocks = [getattr(each, "resource", each) for each in result.content]
-    given = {getattr(each, key, "") for each in blocks for key in ("text", "data", "blob")}
+    given = {text for each in blocks if len(text := getattr(each, "text", "")) >= LONG_CHARS}
+    # Base64 tells a model nothing, however short it is.
+    given |= {getattr(each, key, "") for each in blocks for key in ("data", "blob")} - {""}
     return pydantic_core.to_json(_without(given, value)).decode()
 
 
@@ -50,5 +52,4 @@ def _without(given: set[str], value: Any) -> Any:
         return {key: _without(given, each) for key, each in value.items()}
     if isinstance(value, list):
         return [_without(given, each) for each in value]
-    is_repeat = isinstance(value, str) and len(value) >= LONG_CHARS and value in given
-    return REPEATED if is_repeat else value
+    return REPEATED if isinstance(value, str) and value in given else value
