@@ -92,6 +92,13 @@ def test_a_call_that_is_cut_off_is_not_made(tmp_path):
     assert (answer(chatbot), answer(chatbot, max_tokens=2)) == (("", [MADE]), ("", []))
 
 
+def test_a_call_of_which_it_is_not_sure_gives_way_to_an_answer(tmp_path):
+    chatbot = loaded(caller(tmp_path / "tiny", otherwise=0.9))
+    under_way = [("system", ""), ("user", "hi"), ("call", MADE), ("result", "noon")]
+
+    assert (answer(chatbot), answer(chatbot, under_way)) == (("Hello.", []), ("", [MADE]))
+
+
 def test_the_cache_of_prompts_has_a_limit(tmp_path):
     chatbot = loaded(caller(tmp_path / "tiny"))
 

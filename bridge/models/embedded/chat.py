@@ -1,11 +1,13 @@
 """A converted model, loaded and answering."""
 
-from collections.abc import Callable, Sequence
-from itertools import groupby
+import math
+from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import chain, groupby
 from pathlib import Path
 
 import ctranslate2
 import orjson
+from ctranslate2 import GenerationStepResult as Step
 from tokenizers import CompiledTokenizer, Tokenizer
 
 from bridge.core.errors import ModelError
@@ -21,6 +23,9 @@ from bridge.models.embedded.templates import (
 )
 
 MIN_ANSWER_TOKENS = 16
+# With tools before it, a model this small calls one for half of the questions that need none, and
+# answers the others worse. But it is seldom as sure of such a call as of one that is needed.
+SURE = math.log(0.99)
 # CTranslate2 never drops a prompt that it has cached, and a token there takes about 60 kB.
 MAX_CACHED_TOKENS = 4096
 
@@ -74,14 +79,31 @@ class Chatbot:
                 "leaves no room for an answer; send less",
                 code="context_overflow",
             )
+        limit, may_call = min(max_tokens, window - len(prompt)), may_call and bool(tools)
         opening = self._opening(prompt) if tools else []
-        steps = self._generator.generate_tokens(
-            prompt[len(opening) :],
+        steps = self._generate(opening, prompt[len(opening) :], may_call, limit, options)
+        if may_call and chat[-1][0] == "user":
+            first = next(steps)
+            if first.token == CALL and first.log_prob >= SURE:
+                return self._read(chain([first], steps), len(prompt), on_text)
+            steps.close()
+            without_tools = to_prompt(self._tokenizer, chat, self._template)
+            steps = self._generate([], without_tools, False, limit, options)
+        return self._read(steps, len(prompt), on_text)
+
+    def _generate(
+        self, opening: list[str], rest: list[str], may_call: bool, limit: int, options: Json
+    ) -> Generator[Step, None, None]:
+        yield from self._generator.generate_tokens(
+            rest,
             static_prompt=opening or None,
-            max_length=min(max_tokens, window - len(prompt)),
-            suppress_sequences=[[CALL]] if self.calls_tools and not (tools and may_call) else None,
+            max_length=limit,
+            return_log_prob=may_call,
+            suppress_sequences=[[CALL]] if self.calls_tools and not may_call else None,
             **_sampling(options),
         )
+
+    def _read(self, steps: Iterator[Step], input_tokens: int, on_text: Callable[[str], None]) -> Json:
         decoder = self._tokenizer.decode_stream(skip_special_tokens=True)
         count, finish, in_call = 0, "max_tokens", False
         calls: list[str] = []
@@ -99,7 +121,7 @@ class Chatbot:
                     on_text(text)
         if finish == "max_tokens":
             calls = []  # the last may be cut short, and the others may depend on it
-        usage = {"input_tokens": len(prompt), "output_tokens": count}
+        usage = {"input_tokens": input_tokens, "output_tokens": count}
         return {"finish": finish, "calls": calls, **usage}
 
     def _opening(self, prompt: list[str]) -> list[str]:
