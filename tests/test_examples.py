@@ -27,6 +27,7 @@ TORRENT = {"name": "debian.iso", "state": "stalledDL", "progress": 0.5, "size": 
     ("name", "exposed"),
     [
         ("files", "librarian"),
+        ("first-tool", "helper"),
         ("media", "media"),
         ("support", "support"),
         ("team", "editor"),

@@ -27,11 +27,11 @@ def installs(tmp_path):
     python.write_text(PYTHON)
     python.chmod(0o755)
 
-    def installs(*arguments, **variables):
-        command = [sys.executable, "scripts/serve", *arguments]
+    def installs(*arguments, script="serve", **variables):
+        command = [sys.executable, f"scripts/{script}", *arguments]
         subprocess.run(command, cwd=tmp_path, env=os.environ | variables, check=True)
         *asked, last = (tmp_path / "asked").read_text().splitlines()
-        assert "-m bridge serve" in last
+        assert f"-m bridge {script}" in last
         return [line.split()[-1] for line in asked if "--editable" in line]
 
     return installs
@@ -62,3 +62,8 @@ def test_a_later_run_adds_the_embedded_model_only_if_the_bridge_lacks_it(install
     assert installs("--model", "ollama/qwen3") == installs() == [".[documents]"]
     (tmp_path / "lacks-local").touch()
     assert installs() == installs() == [".[documents]", ".[documents,local]"]
+
+
+def test_ask_sets_up_as_serve_does(installs):
+    config = str(ROOT / "examples/first-tool/agents.yaml")
+    assert installs("--config", config, "helper", "Hi.", script="ask") == [".[documents,local]"]

@@ -22,7 +22,7 @@ from bridge.config import ConfigError, Settings, StandardSettings
 from bridge.core.dependency import Dependency
 from bridge.core.text import redact
 from bridge.core.tool import NO_TOOLS
-from bridge.models.embedded.model import CALLS_NO_TOOLS
+from bridge.models.embedded.model import CALLS_NO_TOOLS, EmbeddedModel
 from bridge.serve.sockets import StartError, check_servable
 from bridge.telemetry.logs import logs_held
 
@@ -161,7 +161,8 @@ def _tools_out_of_reach(catalog: Catalog) -> Iterator[Row]:
     for name, entry in catalog.entries.items():
         known = entry.toolbox.known() if entry.toolbox else NO_TOOLS
         has_tools = known is None or len(known) > 0
-        if has_tools and catalog.is_embedded(entry.answerers[0].health.name):
+        model = entry.answerers[0] if has_tools else None
+        if isinstance(model, EmbeddedModel) and not model.calls_tools:
             yield Row("FAILED", "agent", name, CALLS_NO_TOOLS)
 
 

@@ -299,5 +299,9 @@ class StandardSettings(AgentSettings):
         return bool(self.approve)
 
     @property
+    def has_tools(self) -> bool:
+        return any((self.mcp_servers, self.functions, self.subagents, self.handoffs, self.skills))
+
+    @property
     def acts_unseen(self) -> bool:
         return False

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bridge.config.agents import AgentSettings
+from bridge.config.agents import AgentSettings, StandardSettings
 from bridge.config.checks import check
-from bridge.config.connections import EMBEDDED_MODEL
+from bridge.config.connections import EMBEDDED_MODEL, EMBEDDED_TOOL_MODEL
 from bridge.config.defaults import choose_model, with_built_ins
 from bridge.config.desktop import with_desktop_defaults
 from bridge.config.document import MAX_DEPTH, parse
@@ -219,4 +219,20 @@ def _with_default_model(settings: Settings, reading: Reading) -> Settings:
         origin.auto_reason = None
     meanings = {"auto": origin.auto_model, "embedded": EMBEDDED_MODEL}
     chain = [meanings.get(reference, reference) for reference in settings.default_model]
-    return settings.model_copy(update={"default_model": chain})
+    agents = settings.agents
+    if origin.auto_model == EMBEDDED_MODEL:
+        agents = {name: _with_tool_model(agent, settings) for name, agent in agents.items()}
+    return settings.model_copy(update={"default_model": chain, "agents": agents})
+
+
+def _with_tool_model(agent: AgentSettings, settings: Settings) -> AgentSettings:
+    """The embedded model that chats best calls no tools, so `auto` gives these agents another."""
+    if not (isinstance(agent, StandardSettings) and agent.has_tools):
+        return agent
+
+    def chosen(chain: list[str]) -> list[str]:
+        return [EMBEDDED_TOOL_MODEL if each == "auto" else each for each in chain]
+
+    model = chosen(agent.model or settings.default_model)
+    tiers = {tier: chosen(chain) for tier, chain in agent.tiers.items()}
+    return agent.model_copy(update={"model": model, "tiers": tiers})

@@ -105,9 +105,11 @@ async def test_a_probe_downloads_nothing(command, model, monkeypatch, tmp_path):
 
 async def test_a_probe_fails_tools_that_the_model_cannot_call(command, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
-    (tmp_path / "agents.yaml").write_text("agents: {lead: {subagents: [aide]}, aide: {}}")
+    (tmp_path / "agents.yaml").write_text(
+        "agents: {lead: {subagents: [aide], model: embedded}, able: {subagents: [aide]}, aide: {}}"
+    )
     ran = await command("check", "--probe", "--timeout", "90")
-    assert (ran.status, "aide" in rows(ran)) == (1, False)
+    assert (ran.status, "aide" in rows(ran), "able" in rows(ran)) == (1, False, False)
     assert "cannot call tools" in rows(ran)["lead"][1]
 
 

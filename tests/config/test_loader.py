@@ -6,7 +6,15 @@ import jsonschema
 import pytest
 import yaml
 
-from bridge.config import EMBEDDED_MODEL, ConfigError, json_schema, load, model_checks, starter
+from bridge.config import (
+    EMBEDDED_MODEL,
+    EMBEDDED_TOOL_MODEL,
+    ConfigError,
+    json_schema,
+    load,
+    model_checks,
+    starter,
+)
 from bridge.config.validation import sections
 
 ROOT = Path(__file__).parents[2]
@@ -85,6 +93,26 @@ def test_auto_says_what_it_chose(read, local_extra, environ, chosen):
     assert settings.default_model == [chosen] == [settings.model("auto").model]
     assert chosen in settings.auto_reason
     assert read(AGENT, **environ).auto_reason is None
+
+
+def test_without_a_key_auto_gives_agents_with_tools_a_model_that_calls_them(read, local_extra):
+    local_extra(True)
+    text = """
+agents:
+  plain: {}
+  lead: {subagents: [plain]}
+  backed: {subagents: [plain], model: [ollama/m, auto]}
+  named: {subagents: [plain], model: embedded}
+"""
+
+    def chains(**more):
+        settings = read(text, **more)
+        return [agent.model or settings.default_model for agent in settings.agents.values()]
+
+    able = EMBEDDED_TOOL_MODEL
+    assert chains(model=None) == [[EMBEDDED_MODEL], [able], ["ollama/m", able], ["embedded"]]
+    assert chains(model="ollama/x")[1] == ["ollama/x"]
+    assert able not in str(chains(model=None, OPENAI_API_KEY="o"))
 
 
 def test_without_any_model_both_fixes_are_given_but_only_if_one_is_needed(

@@ -49,7 +49,12 @@ def save(folder, weights, **config):
 def caller(folder, otherwise=0.5):
     """It goes by the last token. It makes its call, and failing that says hello."""
     number, successors = granite_tokenizer().compile().token_to_id, np.zeros((SIZE, SIZE))
-    for before, after in [(ROLE_END, CALL), (CALL, MADE), (MADE, CALL_END), (CALL_END, GRANITE.end)]:
+    for before, after in [
+        (ROLE_END, CALL),
+        (CALL, MADE),
+        (MADE, CALL_END),
+        (CALL_END, GRANITE.end),
+    ]:
         successors[number(after), number(before)] = 1
     successors[number("Hello."), number(ROLE_END)] = otherwise
     successors[number(GRANITE.end), number("Hello.")] = 1

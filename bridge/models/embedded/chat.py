@@ -103,7 +103,9 @@ class Chatbot:
             **_sampling(options),
         )
 
-    def _read(self, steps: Iterator[Step], input_tokens: int, on_text: Callable[[str], None]) -> Json:
+    def _read(
+        self, steps: Iterator[Step], input_tokens: int, on_text: Callable[[str], None]
+    ) -> Json:
         decoder = self._tokenizer.decode_stream(skip_special_tokens=True)
         count, finish, in_call = 0, "max_tokens", False
         calls: list[str] = []
