@@ -13,6 +13,7 @@ from typing import Annotated, NamedTuple
 from cyclopts import Parameter, validators
 
 from bridge.catalog import Catalog
+from bridge.catalog.prices import models_under
 from bridge.catalog.source import Source
 from bridge.cli import BAD_USAGE, FAILED
 from bridge.cli.client_local import POLL_SECONDS, quiet_catalog
@@ -105,22 +106,10 @@ def _warn_of_writes(catalog: Catalog) -> None:
 def _uncounted(catalog: Catalog) -> Iterator[str]:
     settings = catalog.settings
     for name, agent in settings.agents.items():
-        used = _models_under(name, settings) if agent.limits.max_cost is not None else ()
+        used = models_under(name, settings) if agent.limits.max_cost is not None else ()
         for model in sorted(each for each in used if not catalog.models.has_price(each)):
             fix = f"does not count {model}, whose price is unknown. Give it a price under models"
             yield str(settings.problem(("agents", name, "limits", "max_cost"), fix))
-
-
-def _models_under(name: str, settings: Settings) -> set[str]:
-    """Those of an agent and of all that it may ask, whose cost is its own."""
-    models: set[str] = set()
-    names = [name]
-    for each in names:
-        agent = settings.agents[each]
-        models.update(settings.default_model if agent.uses_default_model else ())
-        models.update(used.name for used in agent.references() if used.what == "models")
-        names += {used.name for used in agent.references() if used.what == "agents"} - {*names}
-    return models
 
 
 async def _probe_all(catalog: Catalog, seconds: float) -> list[Row]:
