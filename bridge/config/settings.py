@@ -36,6 +36,7 @@ class Provenance:
     lines: dict[KeyPath, int] = field(default_factory=dict)
     sources: list[Path] = field(default_factory=list)
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
+    variables: set[str] = field(default_factory=set)  # the names that were filled in
     objects: dict[str, Any] = field(default_factory=dict)  # from a dict, by their stand-in names
     inherited: dict[KeyPath, KeyPath] = field(default_factory=dict)  # each from under `defaults`
     files: dict[KeyPath, Path] = field(default_factory=dict)  # of the entries that are included
@@ -152,6 +153,11 @@ class Settings(Section):
         return self._origin.environ
 
     @property
+    def variables(self) -> set[str]:
+        """The names that this file, its `.env` and what it uses of included files refer to."""
+        return self._origin.variables
+
+    @property
     def objects(self) -> Mapping[str, Any]:
         """The functions and classes that were given in Python, by the names that stand for them."""
         return self._origin.objects
@@ -185,6 +191,10 @@ class Settings(Section):
     def written_at(self, key_path: KeyPath) -> KeyPath:
         """The key itself, or the one under `defaults` that it comes from."""
         return self._origin.written_at(key_path)
+
+    def folder_of(self, key_path: KeyPath) -> Path:
+        """That of the file in which the key is written, which may be an included one."""
+        return self._origin.file_of(self.written_at(key_path)).parent
 
     def problem(self, key_path: KeyPath, message: str) -> Problem:
         return self._origin.problem(key_path, message)

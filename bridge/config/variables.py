@@ -103,6 +103,7 @@ class Variables:
         return value
 
     def _variable(self, name: str, default: str | None, key: KeyPath) -> str:
+        self._reading.origin.variables.add(name)
         value = self.environ.get(name)
         if value and is_credential(name):
             self._reading.secrets.add(value)

@@ -86,7 +86,8 @@ class Models:
         name, whole = model.provider, self._settings
         settings = whole.providers[name].serving(model.id)
         if settings.api_key_command and name not in self._commands:
-            self._commands[name] = KeyCommand(name, settings, whole.folder, whole.environ)
+            folder = whole.folder_of(("providers", name))
+            self._commands[name] = KeyCommand(name, settings, folder, whole.environ)
         if (place := (name, settings.base_url)) not in self._providers:
             self._providers[place] = Provider(
                 name, settings, self._transports, self._calls[name], self._commands.get(name)

@@ -136,3 +136,21 @@ async def test_claude_desktop_reaches_a_url_through_a_program(command, monkeypat
     header = ["--header", "Authorization:${AUTH_HEADER}"]
     assert entry_of(ran)["args"] == ["-y", "mcp-remote", ENDPOINT, *header]
     assert SECRET not in ran.out + ran.err
+
+
+async def test_the_advice_names_the_variables_of_included_files(command, configure, monkeypatch):
+    servers = {
+        "used": {"command": "sh", "env": {"A": "${env:FROM_JSON}", "B": "${input:api-key}"}},
+        "unused": {"command": "sh", "env": {"A": "${env:NEVER_READ}"}},
+    }
+    files = {
+        ".mcp.json": json.dumps({"mcpServers": servers}),
+        "team/a.yaml": "agents: {a: {title: '${FROM_YAML} ${IN_DOTENV}', mcp_servers: used}}",
+        ".env": "IN_DOTENV=1",
+    }
+    configure({"include": [".mcp.json", "team/*.yaml"]}, files)
+    for name in ("FROM_JSON", "INPUT_API_KEY", "NEVER_READ", "FROM_YAML", "IN_DOTENV"):
+        monkeypatch.setenv(name, SECRET)
+    ran = await command("client-config", "cursor")
+    assert all(name in ran.err for name in ("FROM_JSON", "INPUT_API_KEY", "FROM_YAML"))
+    assert not any(word in ran.err for word in ("NEVER_READ", "IN_DOTENV", SECRET))

@@ -73,3 +73,15 @@ async def test_a_failed_command_is_named_and_not_quoted(start, model, monkeypatc
 async def test_a_missing_program(start):
     bridge = await start({"providers": {"lab": {"api_key": None, "api_key_command": "./absent"}}})
     assert "could not be started (No such file or directory)" in (await bridge.send()).text
+
+
+@pytest.mark.parametrize("run", ["./mint", "[sh, mint]"])
+async def test_an_included_files_command_starts_in_its_folder(start, model, tmp_path, run):
+    provider = f"{{base_url: '{model.url}/v1', api_key_command: {run}}}"
+    (tmp_path / "team").mkdir()
+    (tmp_path / "team/mint").write_text("#!/bin/sh\necho minted-beside-it\n")
+    (tmp_path / "team/mint").chmod(0o700)
+    config = {"include": "team/more.yaml", "default_model": "own/m"}
+    bridge = await start(config, files={"team/more.yaml": f"providers: {{own: {provider}}}"})
+    assert (await bridge.send()).text == "ok"
+    assert sent(model) == ["minted-beside-it"]
