@@ -2,9 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,7 +18,9 @@ from bridge.core.errors import BridgeError
 from bridge.core.events import Event
 from bridge.core.result import Result
 from bridge.core.run import Caller
+from bridge.core.tool import Substitute
 from bridge.service import Origin, Request, SendMessage, Service
+from bridge.service.requests import Ask
 
 if TYPE_CHECKING:
     from bridge.serve.mounted import Mounted
@@ -31,15 +34,22 @@ class Bridge:
     It installs no signal handler, configures no logging, and leaves `os.environ` alone.
     """
 
-    def __init__(self, config: str | os.PathLike[str] | Mapping[str, Any] = "agents.yaml") -> None:
-        self._settings = load(config if isinstance(config, Mapping) else Path(config))
+    def __init__(
+        self, config: str | os.PathLike[str] | Mapping[str, Any] | Catalog = "agents.yaml"
+    ) -> None:
+        """A `Catalog` is how the commands give theirs. It can be entered once."""
+        if isinstance(config, Catalog):
+            self._catalog: Callable[[], Catalog] = lambda: config
+        else:
+            settings = load(config if isinstance(config, Mapping) else Path(config))
+            self._catalog = partial(Catalog, settings)
         self._service: Service | None = None
         self._mounted: Mounted | None = None
 
     async def __aenter__(self) -> Self:
         if self._service:
             raise RuntimeError("this Bridge is open already")
-        self._service = await Service(Catalog(self._settings)).__aenter__()
+        self._service = await Service(self._catalog()).__aenter__()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -73,6 +83,13 @@ class Bridge:
         """As `send`, but gives the turn's events. Closing it early cancels the turn."""
         request = SendMessage(agent, {"message": message, **arguments})
         return _events(self._open, request, self._origin(context))
+
+    def rehearse(
+        self, request: SendMessage, context: Values, substitute: Substitute, ask: Ask
+    ) -> AsyncGenerator[Event, None]:
+        """As `stream`, with other tools, and with `ask` for the person. It is not public."""
+        origin = replace(self._origin(context), substitute=substitute, ask=ask)
+        return _events(self._open, request, origin)
 
     def asgi(self) -> ASGIApp:
         """Every HTTP route, behind the guard. It may be mounted before the bridge is entered."""

@@ -13,6 +13,7 @@ COMMANDS = {
     "ask": "Send an agent one message, and print its answer.",
     "chat": "Talk with an agent in the terminal.",
     "check": "Find the mistakes in agents.yaml.",
+    "test": "Run the cases of agents.test.yaml against the agents.",
     "init": "Write a starter agents.yaml.",
     "client-config": "Print the entry that connects an MCP client.",
     "login": "Sign in to a tool server, through the browser.",

@@ -26,11 +26,23 @@ MAX_CAUSE_CHARS = 200
 def over_http(
     agent: str, root: str, key: str | None, context: Context = NO_CONTEXT
 ) -> Iterator["HttpClient"]:
+    with _connection(root, key) as http:
+        client = HttpClient(agent, root, http, context)
+        client.find_agent()
+        yield client
+
+
+def agents_at(root: str, key: str | None) -> list[str]:
+    with _connection(root, key) as http:
+        return HttpClient("", root, http, NO_CONTEXT).agents()
+
+
+def _connection(root: str, key: str | None) -> httpx2.Client:
     key = (key or os.environ.get("BRIDGE_KEY", "")).strip()
     if not (key.isascii() and key.isprintable()):
         raise UsageError("the key must be one line of ASCII. Check --key or $BRIDGE_KEY")
     try:
-        http = httpx2.Client(
+        return httpx2.Client(
             base_url=root,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx2.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS),
@@ -38,10 +50,6 @@ def over_http(
         )
     except (httpx2.InvalidURL, ImportError, ValueError):
         raise UsageError("cannot use --url, or the proxy in the environment. Check both") from None
-    with http:
-        client = HttpClient(agent, root, http, context)
-        client.find_agent()
-        yield client
 
 
 class HttpClient:
@@ -49,11 +57,13 @@ class HttpClient:
         self._agent, self._root, self._http = agent, root, http
         self._always: Json = {"stream": True, **({"context": context} if context else {})}
 
+    def agents(self) -> list[str]:
+        with self._request("GET", "/v1/agents") as response:
+            return [each["name"] for each in json.loads(response.read())["agents"]]
+
     def find_agent(self) -> None:
         """So that a wrong address, key or name shows before a person has typed anything."""
-        with self._request("GET", "/v1/agents") as response:
-            names = [each["name"] for each in json.loads(response.read())["agents"]]
-        if self._agent not in names:
+        if self._agent not in (names := self.agents()):
             choices = one_line(", ".join(names)) or "none"
             raise UsageError(f"there is no agent {self._agent!r}. Agents: {choices}")
 

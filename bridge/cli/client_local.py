@@ -14,6 +14,7 @@ from bridge.catalog import Catalog
 from bridge.catalog.source import Source
 from bridge.cli.client import Events, Failure
 from bridge.cli.terminal import note, stdout_reserved
+from bridge.config import Settings
 from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.errors import BridgeError
 from bridge.core.events import Event
@@ -30,10 +31,14 @@ def quiet_catalog(source: Source) -> Catalog:
     """For a command that reports for itself: only errors are logged, unless the level is debug."""
     with stdout_reserved():
         catalog = source.catalog()
-    logging = catalog.settings.logging
+    quiet_logging(catalog.settings)
+    return catalog
+
+
+def quiet_logging(settings: Settings) -> None:
+    logging = settings.logging
     level = "debug" if logging.level == "debug" else "error"
     configure_logging(logging.model_copy(update={"level": level, "format": "text"}))
-    return catalog
 
 
 @contextmanager
@@ -47,11 +52,12 @@ def in_process(
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(portal.call(Service, catalog)) as service,
     ):
-        _wait_until_loaded(catalog)
+        for _ in while_loading(catalog):
+            time.sleep(POLL_SECONDS)
         yield LocalClient(agent, service, portal, context)
 
 
-def _wait_until_loaded(catalog: Catalog) -> None:
+def while_loading(catalog: Catalog) -> Iterator[None]:
     """Before the turn, whose deadline would otherwise cut a slow download short every time."""
     told = set()
     while catalog.loading:
@@ -64,7 +70,7 @@ def _wait_until_loaded(catalog: Catalog) -> None:
             ):
                 told.add(line)
                 note(line)
-        time.sleep(POLL_SECONDS)
+        yield
 
 
 class LocalClient:

@@ -14,6 +14,11 @@ MIN_KEY_CHARS = 16
 MIN_DISTINCT_CHARS = 6
 PROSE = {"instructions", "description", "title", "suggestions", "persona"}
 
+CUT_SHORT = (
+    "YAML took the rest of the line, from the #, as a comment. "
+    "Put quotes around the text, or two spaces before a comment and one after its #"
+)
+
 _GUESSABLE = re.compile(
     r"change.?(me|this)|replace.?me|your.{0,8}(key|secret|token)|password|example|placeholder"
     r"|12345678|abcdefgh|qwerty|^\$\w+$",
@@ -56,5 +61,4 @@ def _long_urls(settings: Settings) -> Doubts:
 def _cut_texts(reading: Reading) -> Doubts:
     for key in reading.cut_short:
         if PROSE.intersection(key):
-            fix = "Put quotes around the text, or two spaces before a comment and one after its #"
-            yield key, f"YAML took the rest of the line, from the #, as a comment. {fix}"
+            yield key, CUT_SHORT

@@ -132,6 +132,11 @@ def _explain(error: ErrorDetails, reading: Reading) -> str:
         return (
             f"is not a known key. {_likely_key(error['loc'], reading) if reading.has_room else ''}"
         )
+    return explain_value(error)
+
+
+def explain_value(error: ErrorDetails) -> str:
+    """What is wrong with the value of a known key, in any of our files."""
     if error["type"] == "value_error":
         return str(error["ctx"]["error"])
     if error["type"] == "string_type" and error["input"] is None:

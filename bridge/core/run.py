@@ -7,12 +7,15 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from bridge.core.context import NO_CONTEXT, Context
 from bridge.core.events import Event, Warned
 from bridge.core.result import Usage
 from bridge.core.text import for_caller
+
+if TYPE_CHECKING:
+    from bridge.core.tool import Substitute
 
 MAX_WARNINGS = 50
 MAX_WARNING_CHARS = 400
@@ -93,6 +96,7 @@ class Run:
     subagent_approvals: bool = False  # for a sub-agent's calls too
     traceparent: str | None = None  # of its own span once it has one, and else of the one above
     via: str = ""  # the links between bridges that the request has come over
+    substitute: Substitute | None = None  # the same at every depth
     handed_to: str | None = None
     parent: Run | None = None
     parent_call: str | None = None
@@ -191,6 +195,7 @@ class Run:
             subagent_approvals=self.subagent_approvals,
             traceparent=self.traceparent,
             via=self.via,
+            substitute=self.substitute,
             parent=self,
             parent_call=call_id,
             context=self.context,

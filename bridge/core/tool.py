@@ -35,6 +35,7 @@ class Tool:
     destructive: bool = True
     timed: bool = True  # False: bound by the turn's deadline, not by `tool_timeout`
     code: UserCode | None = None  # where the tool is a user's function
+    asks: str | None = None  # the agent that a call runs
     hands_to: str | None = None  # the agent that has the turn once a call has succeeded
     # Takes a call further that gave a `Pause`.
     resume: Callable[[ToolCall, Run, Resume], Awaitable[ToolOutput | Pause]] | None = None
@@ -74,6 +75,9 @@ class Toolset:
 
 
 NO_TOOLS = Toolset()
+
+# Gives the tools that a turn is to have in place of an agent's own, as a test's stand-ins do.
+Substitute = Callable[[Toolset], Toolset]
 
 
 class ToolSupply(Protocol):

@@ -194,6 +194,7 @@ class Service:
             subagent_approvals=entry.settings.subagent_approvals,
             traceparent=origin.traceparent,
             via=origin.via,
+            substitute=origin.substitute,
         )
 
     async def get_reply(self, arguments: Mapping[str, Any], origin: Origin) -> Result:

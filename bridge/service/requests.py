@@ -14,6 +14,7 @@ from bridge.core.messages import user
 from bridge.core.model import Model
 from bridge.core.result import WaitingCall
 from bridge.core.run import Caller, Listener
+from bridge.core.tool import Substitute
 from bridge.core.turn import Turn
 from bridge.inputs import Arguments, absent, read_arguments, read_form, read_text
 from bridge.models.structured import Structured
@@ -50,6 +51,7 @@ class Origin:
     keep_as: str | None = None  # a `new_handle` for its continuation, if it must know that ahead
     via: str = ""  # where it is another bridge: the links that the request has come over
     context: Any = None  # as the calling application sent it; `service/context.py` reads it
+    substitute: Substitute | None = None  # only the Python API has one
     hold: Hold | None = None
     reserve: Callable[[int], None] | None = None  # room for a stored result, or `overloaded`
     weigh: Callable[[int], None] | None = None  # room for a stored conversation, likewise

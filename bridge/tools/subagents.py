@@ -34,7 +34,9 @@ def subagent_tool(name: str, settings: Settings, agents: Agents) -> Tool:
         f"{settings.agents[name].description or ''}"
     )
     tool, ask = f"ask_{name}", partial(_ask, name, agents)
-    return Tool(tool, tool, description.strip(), SCHEMA, ask, _check, timed=False, resume=ask)
+    return Tool(
+        tool, tool, description.strip(), SCHEMA, ask, _check, timed=False, asks=name, resume=ask
+    )
 
 
 def within_reach(name: str, settings: Settings) -> list[str]:

@@ -87,7 +87,7 @@ class Toolbox:
                     raise BridgeError("internal", problem)
         for warning in assembly.warnings:
             run.warn(warning)
-        return assembly.tools
+        return run.substitute(assembly.tools) if run.substitute else assembly.tools
 
     def known(self) -> Toolset | None:
         """The tools as last listed, or None while one of the agent's servers has never been."""

@@ -1,0 +1,73 @@
+"""What a case lets run, and what answers in place of the rest."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
+
+from bridge.cli.test.cases import Written
+from bridge.config import Settings, StandardSettings
+from bridge.core.messages import ToolCall
+from bridge.core.result import WaitingCall
+from bridge.core.run import Run
+from bridge.core.tool import Tool, ToolOutput, Toolset
+
+HELD = "Not run: this tool is turned off here. Do not try it again. Say so in your answer."
+
+
+def unseen(name: str, settings: Settings) -> Iterator[str]:
+    """The agents that start with this one, and whose tools no stand-in can reach."""
+    found = [name]
+    for each in found:
+        agent = settings.agents[each]
+        if agent.acts_unseen:
+            yield each
+        elif not isinstance(agent, StandardSettings):  # which reaches others through tools
+            below = (sub.name for sub in agent.references() if sub.what == "agents")
+            found += [sub for sub in dict.fromkeys(below) if sub not in found]
+
+
+def is_real(name: str, case: Written) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in case.real)
+
+
+class StandIns:
+    """For one turn. Tools keep their names and schemas, so the model is asked as it always is."""
+
+    def __init__(self, case: Written, settings: Settings) -> None:
+        self._case, self._settings = case, settings
+        self.held: list[str] = []  # called, and neither run nor stood in for
+
+    def substitute(self, tools: Toolset) -> Toolset:
+        return tools.with_tools(map(self._in_place_of, tools.by_name.values()))
+
+    async def decide(self, calls: Sequence[WaitingCall]) -> bool | None:
+        """None leaves the turn paused. Unasked, it approves only what will not really run."""
+        case = self._case
+        if case.approve is not None or case.expect.stop_reason == "approval":
+            return case.approve
+        agents = self._settings.agents
+        own = all(isinstance(agents.get(call.agent), StandardSettings) for call in calls)
+        return (own and all(call.name in case.tools for call in calls)) or None
+
+    def _in_place_of(self, tool: Tool) -> Tool:
+        if tool.name in self._case.tools:
+            return replace(tool, call=partial(_answer, self._case.tools[tool.name]), hands_to=None)
+        return tool if self._may_run(tool) else replace(tool, call=self._hold)
+
+    def _may_run(self, tool: Tool) -> bool:
+        if tool.read_only or is_real(tool.name, self._case):
+            return True
+        # Turning to another agent changes nothing, as long as these rules hold for that one too.
+        other = tool.asks or tool.hands_to
+        return other is not None and all(
+            is_real(each, self._case) for each in unseen(other, self._settings)
+        )
+
+    async def _hold(self, call: ToolCall, run: Run) -> ToolOutput:
+        self.held.append(call.name)
+        return ToolOutput(HELD, is_error=True)
+
+
+async def _answer(text: str, call: ToolCall, run: Run) -> ToolOutput:
+    return ToolOutput(text)
