@@ -8,9 +8,10 @@ from benchmarks.crowd import crowd
 from benchmarks.documents import documents
 from benchmarks.model import InstantModel
 from benchmarks.start import start
+from benchmarks.tokens import tokens
 from bridge.serve.process import run
 
-PARTS = {part.__name__: part for part in (compare, scaling, crowd, start, documents)}
+PARTS = {part.__name__: part for part in (compare, scaling, crowd, start, documents, tokens)}
 
 
 async def main(options):

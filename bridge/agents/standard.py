@@ -7,6 +7,7 @@ from bridge.config import StandardSettings
 from bridge.core.compaction import Compactor
 from bridge.core.loop import LoopAgent
 from bridge.core.model import Model
+from bridge.core.tool import ToolSupply
 from bridge.core.turn import Tier
 from bridge.models.chains import Models
 from bridge.models.structured import Structured
@@ -20,14 +21,14 @@ TIERS: Sequence[Tier] = ("light", "medium", "heavy")
 def build(name: str, agent: StandardSettings, parts: Parts) -> Entry:
     settings, models = parts.settings, parts.models
     chain = agent.model or settings.default_model
-    model = Structured(models.chain(chain))
+    model = _model(agent, chain, models)
     toolbox = Toolbox(name, agent, settings, parts.servers, lambda sub: parts.entry(sub).delegate)
     hooks = load_hooks(name, agent, settings)
     loop = LoopAgent(
         model,
         "\n\n".join(filter(None, [agent.instructions, toolbox.instructions])),
         tiers=_tiers(agent, model, models),
-        tools=toolbox,
+        tools=_supply(toolbox, name, agent, parts),
         hooks=hooks,
         form=answer_form(agent),
         compactor=_compactor(agent, chain, models),
@@ -58,12 +59,29 @@ def build(name: str, agent: StandardSettings, parts: Parts) -> Entry:
     )
 
 
+def _model(agent: StandardSettings, chain: Sequence[str], models: Models) -> Model:
+    model = Structured(models.chain(chain))
+    if agent.tool_search is None:
+        return model
+    from bridge.models.deferring import Deferring
+
+    return Deferring(model)
+
+
+def _supply(toolbox: Toolbox, name: str, agent: StandardSettings, parts: Parts) -> ToolSupply:
+    if agent.tool_search is None:
+        return toolbox
+    from bridge.tools.search import ToolSearch  # which brings SQLite with it
+
+    return ToolSearch(toolbox, name, agent, parts.settings)
+
+
 def _tiers(agent: StandardSettings, model: Model, models: Models) -> dict[Tier | None, Model]:
     """An unset tier falls to the next lighter one, and then to the agent's model."""
     tiers: dict[Tier | None, Model] = {}
     for tier in TIERS:
         if chain := agent.tiers.get(tier):
-            model = Structured(models.chain(chain))
+            model = _model(agent, chain, models)
         tiers[tier] = model
     return tiers
 

@@ -79,6 +79,7 @@ def check(
         for name, entry in catalog.entries.items()
         if entry.toolbox and entry.toolbox.problem
     ]
+    _print_sizes(catalog)
     _print_table([*rows, *strays, *_unused(settings, rows)])
     return BAD_USAGE if strays else FAILED if any(row.status == "FAILED" for row in rows) else 0
 
@@ -160,6 +161,14 @@ def _unused(settings: Settings, rows: list[Row]) -> list[Row]:
     declared += [("tool server", name) for name in settings.mcp_servers]
     unused = set(declared) - {(row.kind, row.name) for row in rows}
     return [Row("not tried", kind, name, "no agent uses it") for kind, name in sorted(unused)]
+
+
+def _print_sizes(catalog: Catalog) -> None:
+    from bridge.cli.prompt_sizes import prompt_sizes
+
+    if lines := list(prompt_sizes(catalog)):
+        print("\nSent with every model call, at four characters to a token:")
+        print("\n".join(f"  {one_line(line)}" for line in lines))
 
 
 def _print_table(rows: list[Row]) -> None:

@@ -83,6 +83,15 @@ class CompactionSettings(Section):
     )
 
 
+class ToolSearchSettings(Section):
+    """Offers the model an index of its tools, in which it searches, and not every schema."""
+
+    always: Names = Field(
+        default=[],
+        description="Patterns for tools that are offered all the same, such as `files__read_*`.",
+    )
+
+
 class GenerateSettings(Section):
     """Lets callers prompt the agent's model directly, with no instructions, tools or history."""
 
@@ -250,6 +259,12 @@ class StandardSettings(AgentSettings):
     approve: Annotated[Names, BeforeValidator(_not_a_switch)] = Field(
         default=[],
         description="Patterns for tools, as the model sees them, that wait for a person's yes.",
+    )
+    tool_search: Annotated[
+        ToolSearchSettings | None,
+        BeforeValidator(switch, json_schema_input_type=ToolSearchSettings | bool),
+    ] = Field(
+        default=None, description="Save tokens: the model gets a tool's schema only when it asks."
     )
     parallel_tools: bool = Field(
         default=True, description="Run one step's tool calls at the same time."

@@ -60,8 +60,9 @@ class Loop:
     def __init__(self, agent: LoopAgent, turn: Turn, tools: Toolset, run: Run) -> None:
         self.agent, self.turn, self.tools, self.run = agent, turn, tools, run
         self.model = agent.tiers.get(turn.tier, agent.model)
-        told = [agent.instructions, tools.instructions, turn.instructions]
-        self.instructions = "\n\n".join(filter(None, told))
+        shared = "\n\n".join(filter(None, [agent.instructions, tools.instructions]))
+        self.instructions = "\n\n".join(filter(None, [shared, turn.instructions]))
+        self.shared_chars = len(shared) if turn.instructions else 0
         self.transcript = (
             turn.resume.pause.transcript
             if turn.resume
@@ -113,6 +114,7 @@ class Loop:
             may_call=not last,
             form=self.turn.form or self.agent.form,
             streams=self.run.streams,
+            shared_chars=self.shared_chars,
         )
         if compactor:
             completion = await compactor.complete(self.model, request, transcript, self.run)

@@ -44,6 +44,8 @@ class ModelRequest:
     may_call: bool = True  # False: the tools stay listed, but the model must answer
     form: Form | None = None
     streams: bool = False  # emit `TextDelta`s
+    # Where the agent's instructions end, if some that are only this turn's follow them.
+    shared_chars: int = 0
 
 
 @dataclass(slots=True)

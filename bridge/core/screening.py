@@ -47,7 +47,7 @@ def _hider(hidden: frozenset[str]) -> Callable[[Toolset], Toolset]:
 
 
 def _declared(tool: Tool) -> Json:
-    declared: Json = tool.schema.get("properties", {})
+    declared: Json = tool.schema.get("properties", {}) if tool.takes_binds else {}
     return declared
 
 
@@ -153,9 +153,12 @@ class Screen:
             veto.report(self._run, call)
             arguments, self.blocked[call.id] = {}, f"Not run, and left out here: {veto.message}"
         self._arguments[call.id] = arguments
-        return {name: value for name, value in arguments.items() if name not in self._run.binds}
+        hidden = self._run.binds if tool.takes_binds else ()
+        return {name: value for name, value in arguments.items() if name not in hidden}
 
     def _bound(self, tool: Tool, arguments: Json) -> Json:
+        if not tool.takes_binds:
+            return arguments
         binds, context, declared = self._run.binds, self._run.context, _declared(tool)
         # A tool may take more than it declares, and some read a name in any spelling.
         alike = {_letters(name) for name in binds}

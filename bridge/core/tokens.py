@@ -68,7 +68,7 @@ def _part_tokens(part: Part) -> int:
 
 
 def _tool_tokens(tools: Toolset) -> int:
-    return _json_tokens([[t.name, t.description, t.schema] for t in tools.by_name.values()])
+    return _json_tokens([[t.name, t.description, t.schema] for t in tools.offered])
 
 
 def _json_tokens(value: object) -> int:

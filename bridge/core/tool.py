@@ -14,6 +14,8 @@ from bridge.core.usercode import UserCode
 
 T = TypeVar("T")
 
+FIND_TOOLS, USE_TOOL = "find_tools", "use_tool"  # by which a model reaches deferred tools
+
 
 class ToolOutput(NamedTuple):
     text: str
@@ -40,21 +42,31 @@ class Tool:
     # Takes a call further that gave a `Pause`.
     resume: Callable[[ToolCall, Run, Resume], Awaitable[ToolOutput | Pause]] | None = None
     decode: Callable[[Json], Json] | None = None  # a model's arguments, as it meant them
+    takes_binds: bool = True  # False: its parameters are the bridge's own
 
 
 class Toolset:
     """The tools on offer. One set serves turn after turn, until a source's list changes."""
 
     def __init__(
-        self, tools: Iterable[Tool] = (), gated: Collection[str] = (), instructions: str = ""
+        self,
+        tools: Iterable[Tool] = (),
+        gated: Collection[str] = (),
+        instructions: str = "",
+        deferred: Collection[str] = (),
     ) -> None:
         self.instructions = instructions  # what their servers say about them
         self.by_name = {tool.name: tool for tool in tools}
         self.gated = frozenset(gated)  # the names that wait for a person's yes
+        self.deferred = frozenset(deferred)  # those whose schemas a model must ask for
         self._encodings: dict[Callable[[Toolset], Any], Any] = {}
 
     def __len__(self) -> int:
         return len(self.by_name)
+
+    @property
+    def offered(self) -> list[Tool]:
+        return [tool for name, tool in self.by_name.items() if name not in self.deferred]
 
     def as_meant(self, call: ToolCall) -> ToolCall:
         tool = self.by_name.get(call.name)

@@ -27,6 +27,7 @@ class Prompt:
     max_tokens: int | None  # as configured
     options: Json  # joined to the body afterwards
     habits: frozenset[Habit] = frozenset()  # of the server
+    shared_chars: int = 0  # as in `ModelRequest`
 
 
 class Answer(NamedTuple):

@@ -244,6 +244,7 @@ class HttpModel:
             max_tokens=self._settings.max_output_tokens,
             options=self._settings.options,
             habits=habits,
+            shared_chars=request.shared_chars,
         )
         if request.form and mode == "tool":
             final = [(ANSWER_TOOL, ANSWER_DESCRIPTION, request.form.schema)]

@@ -88,7 +88,10 @@ class Messages:
             prompt.options = {k: v for k, v in prompt.options.items() if k != "cache_control"}
             _mark(body["messages"], cache)
         if prompt.instructions:  # with the tools before it, for the agent's other conversations
-            body["system"] = [{"type": "text", "text": prompt.instructions, "cache_control": cache}]
+            # A cache is read only at a mark, so one stands before what differs from user to user.
+            told, end = prompt.instructions, prompt.shared_chars
+            texts = filter(str.strip, (told[:end], told[end:]))
+            body["system"] = [_block(text) | {"cache_control": cache} for text in texts]
         if prompt.stream:
             body["stream"] = True
         if prompt.tools:

@@ -13,6 +13,7 @@ from bridge.config import load, starter
 from tests.support import tool_server
 from tests.support.agent_zero import agent_zero
 from tests.support.commands import TOOLS, with_tools
+from tests.support.prompts import office_tools
 
 
 def rows(ran):
@@ -149,3 +150,20 @@ async def test_the_schema_tells_good_files_from_bad(command):
     validator = jsonschema.Draft202012Validator(json.loads(ran.out))
     assert validator.is_valid(yaml.safe_load(starter()))
     assert not validator.is_valid({"agents": {"a": {"instrctions": "x"}}})
+
+
+async def test_a_probe_gives_the_size_of_each_prompt_and_suggests_a_search(command, configure):
+    async with tool_server.LabSite(office_tools()) as site:
+        many = {"mcp_servers": ["office"], "instructions": "word" * 100}
+        few = {"mcp_servers": [{"name": "office", "allow": ["get_*"]}]}
+        agents = {"many": many, "few": few, "searching": many | {"tool_search": True}, "bare": {}}
+        configure({"agents": agents, "mcp_servers": {"office": site.settings()}})
+        ran = await command("check", "--probe")
+    lines = dict(re.findall(r"^  (\w+): (.*)", ran.out, re.MULTILINE))
+    plain, searched = re.fullmatch(
+        r"100 tokens of instructions, and (2\d,\d+) for 300 tools. "
+        r"`tool_search: true` would make that (1,\d+)",
+        lines["many"],
+    ).groups()
+    assert lines["searching"].endswith(f"{searched} for 300 tools ({plain} without tool_search)")
+    assert lines["few"].endswith("for 20 tools") and lines["bare"].endswith("no tools")

@@ -69,6 +69,7 @@ agents:
     show_context: [date]
     bind: {customer_id: user}
     guards: [checks.py:NoCards]
+    tool_search: {always: ["files__read_*"]}
     parallel_tools: true
     keep_interim_text: false
     return_files: ["*chart*"]
