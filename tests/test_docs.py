@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import pytest
 import yaml
 
+from bridge.cli.test.cases import read_cases
 from bridge.config import load, starter
 from bridge.core import text
 from tests.support.bridge import ROOT, write_config
@@ -51,7 +52,18 @@ def leads_somewhere(link, page):
     return not anchor or target.suffix != ".md" or anchor in anchors_of(target)
 
 
-@pytest.mark.parametrize("block", list(blocks("yaml", "yml")))
+YAML = list(blocks("yaml", "yml"))
+CASES = [each for each in YAML if each.values[0].startswith("- name:")]
+
+
+@pytest.mark.parametrize("block", CASES)
+def test_yaml_that_is_a_list_is_a_whole_file_of_cases(block, tmp_path):
+    (tmp_path / "agents.test.yaml").write_text(block, encoding="utf-8")
+    cases, problems = read_cases(tmp_path / "agents.test.yaml")
+    assert cases and not problems
+
+
+@pytest.mark.parametrize("block", [each for each in YAML if each not in CASES])
 def test_yaml_is_a_whole_agents_yaml(block, tmp_path, monkeypatch):
     monkeypatch.setattr(text, "_secrets", [])  # or they would be hidden from later tests
     names = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", *re.findall(r"\$\{(\w+)\}", block)]

@@ -10,6 +10,9 @@ def invoice(number: int) -> dict[str, int]:
     return INVOICES[number]
 
 
+invoice.read_only = True
+
+
 def refund(number: int, amount: int) -> str:
     """Pay back part of what was paid on an invoice."""
     found = invoice(number)

@@ -13,3 +13,6 @@ def search_notes(words: str) -> str:
         if any(word in line.lower() for word in wanted)
     ]
     return "\n".join(found) or "Nothing matches. Try other words."
+
+
+search_notes.read_only = True

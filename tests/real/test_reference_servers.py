@@ -3,12 +3,13 @@
 import asyncio
 import os
 import socket
+import sys
 from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.real.programs import PATH, installed, program
+from tests.real.programs import PATH, ROOT, installed, program, run
 from tests.support.examples import copy_example
 from tests.support.models import APIS, Call
 from tests.support.tool_calls import is_running, results_in, use, use_all
@@ -64,6 +65,22 @@ async def test_the_file_assistant_reads_and_waits_for_a_yes_to_write(
     family = [server.pid, server.ppid()]
     await running.aclose()
     await until(lambda: not any(map(is_running, family)))
+
+
+async def test_the_file_assistant_passes_its_cases(model, tmp_path):
+    copy_example("files", tmp_path)
+    (tmp_path / "node_modules").symlink_to(installed("npm/node_modules"))
+    (tmp_path / ".npmrc").write_text("offline=true\nupdate-notifier=false\n")
+    (tmp_path / "package.json").write_text("{}")
+    trip = tmp_path / "documents/trip.md"
+    model.script(Call("files__read_text_file", {"path": str(trip)}), "The map, says trip.md.")
+    model.script(Call("files__write_file", {"path": str(trip), "content": "gone"}))
+
+    command = sys.executable, "-m", "bridge", "test", "--model", "ollama/m"
+    printed = await run(*command, cwd=tmp_path, OLLAMA_HOST=model.url, PYTHONPATH=str(ROOT))
+
+    assert "2 passed" in printed.out and "note:" not in printed.out
+    assert "- [ ] Map" in model.requests[1].text and "Map" in trip.read_text()
 
 
 async def test_killing_the_filesystem_server_costs_one_call(start, model, tmp_path):
