@@ -131,6 +131,13 @@ async def test_a_failure_shows_each_fault_and_what_was_said_and_called(run, mode
     assert "looking" in ran.err and len(model.requests) == 3  # and no judge was paid for
 
 
+async def test_arguments_are_compared_where_callers_are_not_shown_them(run, model):
+    model.script(Call("order", {"number": 7}))
+    agents = {"assistant": {**CLERK, "share_transcript": False}}
+    ran = await run(case(expect={"calls": [{"order": {"number": 7}}]}), agents=agents)
+    assert ran.status == 0, ran
+
+
 async def test_a_call_that_was_turned_away_is_no_call_made_but_one_tried(run, model):
     model.script(Call("order", {"number": "x"}))
     ran = await run(case(expect={"calls": "order", "never_calls": "order"}))

@@ -60,7 +60,7 @@ def _turn(case: Case, trial: Trial) -> Iterator[str]:
 
 
 def _notes(case: Case, trial: Trial) -> Iterator[str]:
-    for name in trial.held:
+    for name in trial.stand_ins.held:
         fix = "Give it a stand-in under tools, or list it under real"
         yield _line(f"note: {name} was called and not run, since it is not read-only. {fix}")
     if trial.result and trial.result.calls and case.written.expect.stop_reason != "approval":

@@ -1,5 +1,6 @@
 """What a case lets run, and what answers in place of the rest."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -7,10 +8,13 @@ from functools import partial
 
 from bridge.cli.test.cases import Written
 from bridge.config import Settings, StandardSettings
-from bridge.core.messages import ToolCall
+from bridge.core.messages import Json, ToolCall
 from bridge.core.result import WaitingCall
 from bridge.core.run import Run
 from bridge.core.tool import Tool, ToolOutput, Toolset
+from bridge.core.turn import Pause
+
+CallKey = tuple[str, str | None, str]  # an agent, the call that started it, and an id of its own
 
 HELD = "Not run: this tool is turned off here. Do not try it again. Say so in your answer."
 
@@ -37,9 +41,12 @@ class StandIns:
     def __init__(self, case: Written, settings: Settings) -> None:
         self._case, self._settings = case, settings
         self.held: list[str] = []  # called, and neither run nor stood in for
+        # Events leave arguments out under some guards, and under `share_transcript: false`.
+        self.arguments: dict[CallKey, Json] = {}
 
     def substitute(self, tools: Toolset) -> Toolset:
-        return tools.with_tools(map(self._in_place_of, tools.by_name.values()))
+        own = map(self._in_place_of, tools.by_name.values())
+        return tools.with_tools(replace(tool, call=partial(self._noted, tool)) for tool in own)
 
     async def decide(self, calls: Sequence[WaitingCall]) -> bool | None:
         """None leaves the turn paused. Unasked, it approves only what will not really run."""
@@ -63,6 +70,10 @@ class StandIns:
         return other is not None and all(
             is_real(each, self._case) for each in unseen(other, self._settings)
         )
+
+    async def _noted(self, tool: Tool, call: ToolCall, run: Run) -> ToolOutput | Pause:
+        self.arguments[run.agent, run.parent_call, call.id] = copy.deepcopy(call.input)
+        return await tool.call(call, run)
 
     async def _hold(self, call: ToolCall, run: Run) -> ToolOutput:
         self.held.append(call.name)

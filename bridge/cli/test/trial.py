@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from bridge.cli.terminal import note
 from bridge.cli.test.cases import Case
-from bridge.cli.test.stand_ins import StandIns
+from bridge.cli.test.stand_ins import CallKey, StandIns
 from bridge.config import Settings
 from bridge.core import events
 from bridge.core.errors import BridgeError
@@ -28,13 +28,12 @@ class Called:
 
 @dataclass(slots=True)
 class Trial:
+    stand_ins: StandIns
     result: Result | None = None
     error: BridgeError | None = None
     seconds: float = 0.0
-    held: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # how it misses what the case expects
-    # By agent, the call that started that, and id, since a paused call starts a second time.
-    _calls: dict[tuple[str, str | None, str], Called] = field(default_factory=dict)
+    _calls: dict[CallKey, Called] = field(default_factory=dict)  # a paused one starts twice
 
     @property
     def calls(self) -> list[Called]:
@@ -51,7 +50,9 @@ class Trial:
             self.result = event.result
         elif isinstance(event, events.ToolStarted | events.ToolFinished):
             new = Called(event.agent, event.call.name, event.call.input)
-            called = self._calls.setdefault((event.agent, event.parent_call, event.call.id), new)
+            key = event.agent, event.parent_call, event.call.id
+            called = self._calls.setdefault(key, new)
+            called.input = self.stand_ins.arguments.get(key, called.input)
             if isinstance(event, events.ToolFinished):
                 called.outcome, called.result = event.outcome, event.result.text
             elif called is new:
@@ -61,7 +62,7 @@ class Trial:
 async def try_case(case: Case, bridge: Bridge, settings: Settings) -> Trial:
     written, started = case.written, time.monotonic()
     stand_ins = StandIns(written, settings)
-    trial, request = Trial(held=stand_ins.held), SendMessage(written.agent, case.arguments)
+    trial, request = Trial(stand_ins), SendMessage(written.agent, case.arguments)
     stream = bridge.rehearse(request, written.context, stand_ins.substitute, stand_ins.decide)
     try:
         async with aclosing(stream):
