@@ -61,6 +61,7 @@ class Arguments:
     schema: Any = None  # `response_schema` as it was sent; a `Form` may wrap it
     turn_id: str | None = None  # of a turn that goes on after a pause
     context: Context | None = None  # and the context that it had
+    decided_via: str = ""  # and where the person decided, as `ToolDecided` has it
     recalled: Recalled | None = None  # the history is a continuation's, and not the caller's
     rewritten: bool = False  # `turn` is not what the caller would send again
     made: Sequence[Json] = ()  # the files that it is to return so far

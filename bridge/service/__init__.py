@@ -17,12 +17,12 @@ from bridge.core.events import ToolApproved, ToolRefused, TurnFailed, TurnFinish
 from bridge.core.guards import Veto
 from bridge.core.messages import Json
 from bridge.core.result import Result, WaitingCall
-from bridge.core.run import Budget, Caller, Run
+from bridge.core.run import Caller, Run
 from bridge.core.text import answering
-from bridge.core.turn import Reply
+from bridge.core.turn import Pause
 from bridge.inputs import Arguments, read_flag, read_token, refuse_others
 from bridge.service.admission import Admission
-from bridge.service.approvals import APPROVAL_SECONDS, Approvals, ResumeTurn
+from bridge.service.approvals import APPROVAL_SECONDS, Approvals
 from bridge.service.budgets import Budgets
 from bridge.service.context import context_of, pinned
 from bridge.service.deadlines import Deadlines
@@ -69,7 +69,7 @@ class Service:
         self.pending = Pending(self._converse, records, self.approvals)
         self._sessions = Sessions(redis, lambda: self.catalog)
         self.on_swap: Callable[[], None] | None = None
-        self._budgets = Budgets(redis)
+        self._budgets = Budgets(redis, self.telemetry.metrics)
         self._deadlines = Deadlines()
         self._running = InUse()
         self._retiring: set[asyncio.Task[None]] = set()
@@ -117,44 +117,9 @@ class Service:
         entry = request.authorise(catalog, origin)
         run = self._new_run(catalog, entry, origin)
 
-        # A frame of its own, which an error's traceback does not keep: it holds the conversation.
-        async def take() -> Result:
-            zone = catalog.settings.server.zone
-            context = context_of(origin, zone, strict=entry.uses_context)
-            run.context, bound = MappingProxyType(context), pinned(origin, entry.bound)
-            if origin.on_bound:
-                origin.on_bound(bound)
-            async with self._deadlines.of_turn(run):
-                if origin.caller.budget:
-                    await self._check_budget(origin.caller.budget, origin, run)
-                await self._admission.enter(entry, origin)
-                try:
-                    arguments = await request.read(catalog, origin)
-                    with answering(lambda: (arguments.as_sent(), arguments.warnings)):
-                        if arguments.context:
-                            run.context = MappingProxyType(arguments.context)
-                        if entry.policy:  # before the recall, as what is kept has passed already
-                            arguments.take(await entry.policy.admit(arguments.turn, run))
-                        if arguments.turn.continuation:
-                            arguments = await self._sessions.recall(arguments, entry, origin)
-                        outputs = Outputs.of(run, entry, catalog, arguments)
-                        _begin(run, arguments, origin)
-                        _tell_decision(run, request, arguments, context)
-                        reply = await entry.respond(arguments.turn, run)
-                finally:
-                    self._admission.leave(entry, origin.caller)
-            if isinstance(reply, Reply):
-                if keeps(entry):
-                    keep = self._sessions.keep(reply.transcript, arguments, entry, origin, run)
-                    reply.continuation = await keep
-                files = await outputs.delivered(run) if outputs else None
-                return result_of(reply, entry, arguments, run, files)
-            paused = PausedTurn.of(reply, entry.settings.type, arguments, run, bound)
-            return paused_result(reply, run, await self.approvals.issue(paused, origin.caller))
-
         with self._running, catalog.in_use:
             try:
-                result = await take()
+                result = await self._take_turn(request, origin, catalog, entry, run)
             except (Exception, asyncio.CancelledError) as cause:
                 raise _failed(run, cause) from None
             else:
@@ -163,15 +128,49 @@ class Service:
             finally:
                 await run.dispose()
 
-    async def _check_budget(self, budget: Budget, origin: Origin, run: Run) -> None:
-        meter = self._budgets.meter(budget, origin, self.settings.server.zone)
-        try:
-            await meter.check()
-        except BridgeError as error:
-            self.telemetry.metrics.rejected(error.code)
-            raise
-        run.listeners = (meter, *run.listeners)
-        run.defer(meter.settle)
+    async def _take_turn(
+        self, request: Request, origin: Origin, catalog: Catalog, entry: Entry, run: Run
+    ) -> Result:
+        """A frame of its own, which no error's traceback keeps: it holds the conversation."""
+        context = context_of(origin, catalog.settings.server.zone, strict=entry.uses_context)
+        run.context, bound = MappingProxyType(context), pinned(origin, entry.bound)
+        if origin.on_bound:
+            origin.on_bound(bound)
+
+        async with self._deadlines.of_turn(run):
+            if budget := origin.caller.budget:
+                await self._budgets.admit(budget, origin, self.settings.server.zone, run)
+            await self._admission.enter(entry, origin)
+            try:
+                arguments = await request.read(catalog, origin)
+                with answering(lambda: (arguments.as_sent(), arguments.warnings)):
+                    arguments = await self._prepare(arguments, entry, origin, run)
+                    outputs = Outputs.of(run, entry, catalog, arguments)
+                    _begin(run, arguments, origin, context)
+                    reply = await entry.respond(arguments.turn, run)
+            finally:
+                self._admission.leave(entry, origin.caller)
+
+        if isinstance(reply, Pause):
+            paused = PausedTurn.of(reply, entry.settings.type, arguments, run, bound)
+            return paused_result(reply, run, await self.approvals.issue(paused, origin.caller))
+        if keeps(entry):
+            keep = self._sessions.keep(reply.transcript, arguments, entry, origin, run)
+            reply.continuation = await keep
+        files = await outputs.delivered(run) if outputs else None
+        return result_of(reply, entry, arguments, run, files)
+
+    async def _prepare(
+        self, arguments: Arguments, entry: Entry, origin: Origin, run: Run
+    ) -> Arguments:
+        """As the agent is to get them: past its guards, and with the conversation that was kept."""
+        if arguments.context:  # a turn that goes on after a pause has the one that it began with
+            run.context = MappingProxyType(arguments.context)
+        if entry.policy:  # before the recall, as what is kept has passed already
+            arguments.take(await entry.policy.admit(arguments.turn, run))
+        if arguments.turn.continuation:
+            return await self._sessions.recall(arguments, entry, origin)
+        return arguments
 
     async def usage(self, origin: Origin) -> Json:
         """What the caller has spent of its budget. Without one, nothing is counted."""
@@ -260,7 +259,8 @@ class Service:
             await (asyncio.wait(pending) if pending else idle.wait())
 
 
-def _begin(run: Run, arguments: Arguments, origin: Origin) -> None:
+def _begin(run: Run, arguments: Arguments, origin: Origin, context: Context) -> None:
+    """Tell the listeners. `context` is this request's, and not that of a turn that it resumes."""
     resume = arguments.turn.resume
     run.begun = True
     run.turn_id = arguments.turn_id or run.turn_id
@@ -272,14 +272,11 @@ def _begin(run: Run, arguments: Arguments, origin: Origin) -> None:
     run.emit(TurnStarted(None if resume else arguments.as_sent))
     for warning in arguments.warnings:
         run.warn(warning)
-
-
-def _tell_decision(run: Run, request: Request, arguments: Arguments, context: Context) -> None:
-    if isinstance(request, ResumeTurn) and (resume := arguments.turn.resume):
+    if resume:
         decided = ToolApproved if resume.approve else ToolRefused
         by = None if resume.approve is None else run.caller.name
         for call in resume.pause.waiting():
-            run.emit(decided(call._replace(input={}), by, request.via, context))
+            run.emit(decided(call._replace(input={}), by, arguments.decided_via, context))
 
 
 def _failed(run: Run, cause: BaseException) -> BaseException:

@@ -149,6 +149,7 @@ class ResumeTurn:
             arguments = paused.arguments(None, f"nobody answered the approval: {self.approve}")
         else:
             arguments = paused.arguments(self.approve)
+        arguments.decided_via = self.via
         await self.approvals.spend(self.ticket, origin.caller)
         return arguments
 

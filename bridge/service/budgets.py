@@ -4,6 +4,7 @@ In Redis an account is a hash, in which each process writes its own total, and r
 So a write that is repeated or lost does no harm, and a Redis that comes back empty is refilled.
 """
 
+from bridge.telemetry import Metrics
 import asyncio
 import hashlib
 import math
@@ -76,12 +77,23 @@ class _Account:
 class Budgets:
     """Counts in Redis where there is one that answers, and otherwise in this process."""
 
-    def __init__(self, redis: RedisStore | None) -> None:
-        self._redis = redis
+    def __init__(self, redis: RedisStore | None, metrics: Metrics) -> None:
+        self._redis, self._metrics = redis, metrics
         self._accounts: OrderedDict[str, _Account] = OrderedDict()
         self._rest_until = 0.0
         self._writes: set[asyncio.Task[None]] = set()
         self._unsent: set[_Account] = set()  # charged while Redis was away
+
+    async def admit(self, budget: Budget, origin: Origin, zone: tzinfo | None, run: Run) -> None:
+        """Have the run's model calls counted. Raises `BridgeError` if the budget is spent."""
+        meter = self.meter(budget, origin, zone)
+        try:
+            await meter.check()
+        except BridgeError as error:
+            self._metrics.rejected(error.code)
+            raise
+        run.listeners = (meter, *run.listeners)
+        run.defer(meter.settle)
 
     def meter(self, budget: Budget, origin: Origin, zone: tzinfo | None) -> "Meter":
         """Raises `BridgeError` if the context lacks the name that the budget is kept by."""
