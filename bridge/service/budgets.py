@@ -4,7 +4,6 @@ In Redis an account is a hash, in which each process writes its own total, and r
 So a write that is repeated or lost does no harm, and a Redis that comes back empty is refilled.
 """
 
-from bridge.telemetry import Metrics
 import asyncio
 import hashlib
 import math
@@ -20,10 +19,10 @@ from bridge.core.messages import Json
 from bridge.core.run import Budget, Run
 from bridge.service.context import pinned
 from bridge.service.requests import Origin
-from bridge.service.store.redis import RedisDown, RedisStore
+from bridge.service.store.redis import Breaker, RedisDown, RedisStore
+from bridge.telemetry import Metrics
 
 MAX_ACCOUNTS = 200_000  # in one process; the one that was charged longest ago goes first
-REDIS_REST_SECONDS = 5.0  # after a failure, before Redis is tried again
 NANO = 10**9  # dollars are counted in whole billionths, so that sums are exact
 
 # Gives the tokens and the cost of all other writers. Each has the fields `tID` and `cID`.
@@ -80,7 +79,7 @@ class Budgets:
     def __init__(self, redis: RedisStore | None, metrics: Metrics) -> None:
         self._redis, self._metrics = redis, metrics
         self._accounts: OrderedDict[str, _Account] = OrderedDict()
-        self._rest_until = 0.0
+        self._breaker = Breaker()
         self._writes: set[asyncio.Task[None]] = set()
         self._unsent: set[_Account] = set()  # charged while Redis was away
 
@@ -128,19 +127,16 @@ class Budgets:
 
     async def exchange(self, account: _Account) -> None:
         """Tell Redis what was spent here, and learn what was spent elsewhere."""
-        if not self._redis or time.monotonic() < self._rest_until:
+        if not (self._redis and self._breaker.may_try()):
             return
-        if returning := bool(
-            self._rest_until
-        ):  # one finds out whether it is back; none other waits
-            self._rest_until = time.monotonic() + REDIS_REST_SECONDS
+        returning = self._breaker.tripped
         own, seconds = account.own, max(math.ceil(account.end - time.time()), 0) + 60
         try:
             reply = await self._redis.run(_EXCHANGE, [account.key], account.writer, *own, seconds)
         except RedisDown:
-            self._rest_until = time.monotonic() + REDIS_REST_SECONDS
+            self._breaker.trip()
             return
-        self._rest_until = 0.0
+        self._breaker.reset()
         tokens, cost = map(int, (reply or "0 0").split())
         account.others = max(tokens, account.others[0]), max(cost, account.others[1])
         if account.own == own:

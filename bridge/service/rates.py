@@ -10,9 +10,7 @@ from limits import RateLimitItem, parse
 from limits.aio.storage import RedisStorage
 from limits.aio.strategies import MovingWindowRateLimiter as SharedLimiter
 
-from bridge.service.store.redis import RedisDown, RedisStore
-
-REDIS_REST_SECONDS = 5.0  # after a failure, before Redis is tried again
+from bridge.service.store.redis import Breaker, RedisDown, RedisStore
 
 
 class Rates:
@@ -21,7 +19,7 @@ class Rates:
     def __init__(self, redis: RedisStore | None) -> None:
         self._local = _LocalLimiter()
         self._redis = redis
-        self._rest_until: float | None = None
+        self._breaker = Breaker()
         if redis:
             storage = RedisStorage(
                 "async+redis://",
@@ -34,15 +32,13 @@ class Rates:
     async def seconds_to_wait(self, caller: str, rate: str) -> float | None:
         """Count a turn, or say how long it is until one is allowed."""
         limit = _parse(rate)
-        if self._redis and monotonic() >= (self._rest_until or 0):
-            if self._rest_until:  # one turn finds out whether Redis is back; no other waits for it
-                self._rest_until = monotonic() + REDIS_REST_SECONDS
+        if self._redis and self._breaker.may_try():
             try:
                 wait = await self._redis.ask(partial(_hit, self._limiter, limit, caller))
             except RedisDown:
-                self._rest_until = monotonic() + REDIS_REST_SECONDS
+                self._breaker.trip()
             else:
-                self._rest_until = None
+                self._breaker.reset()
                 if wait is None:  # here too, so that losing Redis gives nobody a fresh allowance
                     self._local.hit(limit, caller)
                 return wait

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -17,6 +18,7 @@ T = TypeVar("T")
 PREFIX = "agent-bridge:"
 TIMEOUT_SECONDS = 3.0
 TICK_SECONDS = 0.05
+REST_SECONDS = 5.0  # after a failure, before a `Breaker` has Redis tried again
 MAX_CONNECTIONS = 64
 
 log = logging.getLogger(__name__)
@@ -29,6 +31,30 @@ class RedisDown(BridgeError):
             "the store that replicas share (server.redis_url) does not answer. Try again shortly",
             retry_after=TIMEOUT_SECONDS,
         )
+
+
+class Breaker:
+    """Spares turns the wait for a Redis that is down, where they can be counted without it."""
+
+    def __init__(self) -> None:
+        self._rest_until = 0.0
+
+    @property
+    def tripped(self) -> bool:
+        return bool(self._rest_until)
+
+    def may_try(self) -> bool:
+        if time.monotonic() < self._rest_until:
+            return False
+        if self.tripped:  # this turn finds out whether Redis is back; no other waits for it
+            self.trip()
+        return True
+
+    def trip(self) -> None:
+        self._rest_until = time.monotonic() + REST_SECONDS
+
+    def reset(self) -> None:
+        self._rest_until = 0.0
 
 
 def needs_shared_store(settings: Settings) -> str | None:
