@@ -1,6 +1,6 @@
 """Finding every text of a turn or a reply for a guard, and putting its replacements back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ import orjson
 from bridge.core.errors import BridgeError
 from bridge.core.guards import ANSWER, INPUT, Veto, without_remarks
 from bridge.core.hooks import Copies, view_of
-from bridge.core.messages import Media, Message, Part, ToolCall, ToolResult, assistant
+from bridge.core.messages import Media, Part, ToolCall, ToolResult, assistant
 from bridge.core.run import Guarding, Run
 from bridge.core.tool import NO_TOOLS
 from bridge.core.turn import Form, Mismatch, Output, Reply, Transcript, Turn
@@ -92,7 +92,7 @@ def _without_scans(turn: Turn, guard: Guarding, run: Run) -> Turn:
         return file.with_text(file.text)
 
     sent = [*turn.history, turn.message]
-    *history, message = kept = [Message(role, tuple(map(legible, parts))) for role, parts in sent]
+    *history, message = kept = [each.map(legible) for each in sent]
     return turn if kept == sent else replace(turn, message=message, history=history)
 
 
@@ -120,13 +120,10 @@ def _in_turn(turn: Turn, change: Change) -> Turn:
     if isinstance(form, SchemaForm):
         document = _in_json(form.document, change)
         form = form if document == form.document else SchemaForm(Schema(document))
-    *history, message = _in_messages([*turn.history, turn.message], change)
+    sent = [*turn.history, turn.message]
+    *history, message = [each.map(lambda part: _in_part(part, change)) for each in sent]
     instructions = change(turn.instructions)
     return replace(turn, message=message, history=history, form=form, instructions=instructions)
-
-
-def _in_messages(messages: Sequence[Message], change: Change) -> list[Message]:
-    return [Message(role, tuple(_in_part(p, change) for p in parts)) for role, parts in messages]
 
 
 def _in_part(part: Part, change: Change) -> Part:

@@ -76,14 +76,9 @@ class HandingOff:
 def _lasting(messages: Sequence[Message]) -> list[Message]:
     """Without notes and reasoning, which were for the model that has now left the turn."""
     message, *steps = messages
-    return [message, *(_without(Opaque, each) for each in steps if not each.is_note)]
+    return [message, *(each.without(Opaque) for each in steps if not each.is_note)]
 
 
 def _spoken(messages: Sequence[Message]) -> list[Message]:
-    said = (_without(ToolCall, each) for each in messages if each.role != "tool")
+    said = (each.without(ToolCall) for each in messages if each.role != "tool")
     return [each for each in said if each.parts]
-
-
-def _without(kind: type, message: Message) -> Message:
-    parts = tuple(part for part in message.parts if not isinstance(part, kind))
-    return message if len(parts) == len(message.parts) else Message(message.role, parts)

@@ -46,17 +46,12 @@ class NotRun(Exception):
 def with_unique_ids(message: Message, earlier: Iterable[Message]) -> Message:
     taken = (call.id for each in earlier if each.role == "assistant" for call in each.calls)
     ids = CallIds("call_", taken, ANY_ID)
-    parts = (
-        part._replace(id=ids.take(part.id)) if isinstance(part, ToolCall) else part
-        for part in message.parts
-    )
-    return Message(message.role, tuple(parts))
+    return message.map_calls(lambda call: call._replace(id=ids.take(call.id)))
 
 
 def as_meant(message: Message, tools: Toolset) -> Message:
     """Before anything reads its calls, so that what is checked, approved and run is the same."""
-    parts = (tools.as_meant(part) if isinstance(part, ToolCall) else part for part in message.parts)
-    return Message(message.role, tuple(parts))
+    return message.map_calls(tools.as_meant)
 
 
 async def awaiting_approval(calls: Sequence[ToolCall], tools: Toolset, run: Run) -> list[ToolCall]:

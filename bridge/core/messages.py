@@ -5,7 +5,7 @@ entry of a long history.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
 Json = dict[str, Any]
@@ -128,6 +128,17 @@ class Message(NamedTuple):
     @property
     def results(self) -> list[ToolResult]:
         return [part for part in self.parts if isinstance(part, ToolResult)]
+
+    def map(self, change: Callable[[Part], Part]) -> "Message":
+        return Message(self.role, tuple([change(part) for part in self.parts]))
+
+    def map_calls(self, change: Callable[[ToolCall], ToolCall]) -> "Message":
+        return self.map(lambda part: change(part) if isinstance(part, ToolCall) else part)
+
+    def without(self, kind: type) -> "Message":
+        """The same object if it has no such part, since a resume token stores that once."""
+        parts = tuple(part for part in self.parts if not isinstance(part, kind))
+        return self if len(parts) == len(self.parts) else Message(self.role, parts)
 
 
 def user(*parts: str | Media) -> Message:

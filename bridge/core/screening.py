@@ -12,7 +12,7 @@ from typing import Any
 
 from bridge.core.guards import CALL, RESULT, Veto
 from bridge.core.hooks import Copies, View, view_of
-from bridge.core.messages import Json, Message, ToolCall, ToolResult
+from bridge.core.messages import Json, ToolCall, ToolResult
 from bridge.core.run import Run
 from bridge.core.tool import Tool, ToolOutput, Toolset
 from bridge.core.turn import Pause, Transcript
@@ -90,11 +90,9 @@ class Screen:
         messages = self._transcript.messages
         kept = {call.id: await self._screened(call) for call in messages[-1].calls[:most]}
         if self._on_calls:
-            parts = (
-                part._replace(input=kept.get(part.id, {})) if isinstance(part, ToolCall) else part
-                for part in messages[-1].parts
+            messages[-1] = messages[-1].map_calls(
+                lambda call: call._replace(input=kept.get(call.id, {}))
             )
-            messages[-1] = Message(messages[-1].role, tuple(parts))
         return self.final()
 
     async def go_on(self, pause: Pause, approved: Sequence[str], most: int) -> None:

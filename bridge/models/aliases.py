@@ -108,12 +108,11 @@ def _holding(schemas: Iterable[Any], root: Json) -> Iterator[Json]:
 def with_aliases(messages: Sequence[Message], renamed: Mapping[str, Aliases]) -> list[Message]:
     """Earlier calls, as the model would have made them."""
 
-    def shown(part: Part) -> Part:
-        if isinstance(part, ToolCall) and part.name in renamed:
-            return part._replace(input=renamed[part.name].for_model(part.input))
-        return part
+    def shown(call: ToolCall) -> ToolCall:
+        aliases = renamed.get(call.name)
+        return call._replace(input=aliases.for_model(call.input)) if aliases else call
 
-    return [Message(role, tuple(map(shown, parts))) for role, parts in messages]
+    return [message.map_calls(shown) for message in messages]
 
 
 def restored(parts: Sequence[Part], renamed: Mapping[str, Aliases]) -> list[Part]:

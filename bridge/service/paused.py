@@ -7,7 +7,6 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import orjson
 
@@ -15,19 +14,15 @@ from bridge.core.context import Context
 from bridge.core.errors import BridgeError
 from bridge.core.messages import (
     Json,
-    Media,
     Message,
-    Opaque,
-    Part,
     SystemNote,
-    ToolCall,
-    ToolResult,
     user,
 )
 from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.turn import Pause, Resume, Transcript, Turn
 from bridge.inputs import Arguments, Recalled, decoded, read_form
+from bridge.service.packing import Known, pack_messages
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,8 +117,8 @@ def _digest(state: Json) -> str:
 def _pack_pause(pause: Pause, above: Transcript | None = None) -> Json:
     transcript = pause.transcript
     first, *rest = transcript.messages
-    given = _Known(above.history, above.messages) if above else _Known()
-    own = _Known((), [first]) if pause.below else _Known()  # version 1 has no references
+    given = Known(above.history, above.messages) if above else Known()
+    own = Known((), [first]) if pause.below else Known()  # version 1 has no references
     packed = {
         "agent": pause.agent,
         "model": pause.model,
@@ -143,9 +138,9 @@ def _pack_pause(pause: Pause, above: Transcript | None = None) -> Json:
 
 
 def _unpack_pause(packed: Json, above: Transcript | None = None) -> Pause:
-    given = _Known(above.history, above.messages) if above else _Known()
+    given = Known(above.history, above.messages) if above else Known()
     messages = given.unpack(packed["messages"][:1])
-    messages += _Known((), messages).unpack(packed["messages"][1:])
+    messages += Known((), messages).unpack(packed["messages"][1:])
     for index in packed["notes"] if "notes" in packed else _notes_in_version_1(messages):
         messages[index] = user(SystemNote(messages[index].text))
     progress = packed["steps"], packed["kept_text"], packed["compacted"]
@@ -161,85 +156,9 @@ def _unpack_pause(packed: Json, above: Transcript | None = None) -> Pause:
     )
 
 
-class _Known:
-    """A conversation that the token holds already, and that others in it refer to.
-
-    Steps and hand-offs pass on the caller's history and files, which are to be stored once.
-    """
-
-    def __init__(self, history: Sequence[Message] = (), messages: Sequence[Message] = ()) -> None:
-        self._messages = [*history, *messages]
-        self._parts = messages[0].parts if messages else ()
-
-    def pack(self, messages: Sequence[Message]) -> list[Any]:
-        places = {id(each): index for index, each in enumerate(self._messages)}
-        parts = {id(each): ["Known", index] for index, each in enumerate(self._parts)}
-        packed: list[Any] = []
-        for message in messages:
-            if (place := places.get(id(message))) is None:
-                own = [parts.get(id(part)) or _pack_part(part) for part in message.parts]
-                packed.append([message.role, *own])
-            elif packed and packed[-1][0] == "Known" and packed[-1][2] == place:
-                packed[-1][2] += 1
-            else:
-                packed.append(["Known", place, place + 1])
-        return packed
-
-    def unpack(self, packed: list[Any]) -> list[Message]:
-        messages: list[Message] = []
-        for role, *parts in packed:
-            if role == "Known":
-                messages += self._messages[slice(*parts)]
-            else:
-                messages.append(Message(role, tuple(map(self._part, parts))))
-        return messages
-
-    def _part(self, packed: Any) -> Any:
-        known = isinstance(packed, list) and packed[0] == "Known"
-        return self._parts[packed[1]] if known else _unpack_part(packed)
-
-
 def _notes_in_version_1(messages: Sequence[Message]) -> list[int]:
     return [
         index
         for index, each in enumerate(messages[1:], 1)
         if each.role == "user" and each.text.startswith("[A note from the system, ")
     ]
-
-
-def pack_messages(messages: Sequence[Message]) -> list[Any]:
-    return [[role, *map(_pack_part, parts)] for role, parts in messages]
-
-
-def unpack_messages(packed: list[Any]) -> list[Message]:
-    return _Known().unpack(packed)
-
-
-def _pack_part(part: Part) -> Any:
-    if isinstance(part, ToolResult):
-        media = map(_pack_media, part.media)
-        return ["ToolResult", part.call_id, part.text, part.is_error, *media]
-    if isinstance(part, Media):
-        return ["Image", *_pack_media(part)]  # as format version 1 calls it
-    return part if isinstance(part, str) else [type(part).__name__, *part]
-
-
-def _pack_media(media: Media) -> list[Any]:
-    return list(media[:2] if media.is_image and not media.name else media)
-
-
-def _unpack_media(packed: list[Any]) -> Media:
-    media = Media(*packed)
-    return media._replace(scans=tuple(media.scans))
-
-
-def _unpack_part(packed: Any) -> Any:
-    if isinstance(packed, str):
-        return packed
-    kind, *fields = packed
-    if kind == "ToolResult":
-        call_id, text, is_error, *media = fields
-        return ToolResult(call_id, text, is_error, tuple(map(_unpack_media, media)))
-    if kind == "Image":
-        return _unpack_media(fields)
-    return {"ToolCall": ToolCall, "Opaque": Opaque}[kind](*fields)

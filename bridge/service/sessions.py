@@ -20,7 +20,7 @@ from bridge.inputs import Arguments, Recalled
 from bridge.inputs.history import MAX_ENTRIES
 from bridge.inputs.media import MAX_IMAGES
 from bridge.service.context import pinned
-from bridge.service.paused import pack_messages, unpack_messages
+from bridge.service.packing import pack_messages, unpack_messages
 from bridge.service.requests import Origin
 from bridge.service.store import RedisDown, RedisStore
 from bridge.service.store.chains import Room, open_chains
@@ -111,7 +111,8 @@ class Sessions:
         self, key: str, earlier: Recalled, messages: Sequence[Message], caller: Caller
     ) -> bool:
         catalog = self._catalog()
-        packed = pack_messages([_lasting(each) for each in messages])
+        # Reasoning data is good only within its turn.
+        packed = pack_messages([each.without(Opaque) for each in messages])
         sealed = await seal_for(catalog.sealer, packed, KIND, caller, SEAL_SECONDS)
         size, server = earlier.size + len(sealed), catalog.settings.server
         # A follow-up opens all of it, and must not take more memory than a request may.
@@ -143,11 +144,6 @@ def _open(links: Sequence[str], sealer: Sealer, caller: Caller) -> list[Message]
     return [message for turn in turns for message in unpack_messages(turn)]
 
 
-def _lasting(message: Message) -> Message:
-    """Reasoning data is good only within its turn."""
-    return Message(message.role, tuple(each for each in message.parts if type(each) is not Opaque))
-
-
 def _surplus_images(messages: Sequence[Message]) -> int:
     sent = sum(len(each.images) for each in messages)
     made = sum(len(result.images) for each in messages for result in each.results)
@@ -170,7 +166,7 @@ def _without_images(messages: Sequence[Message], count: int) -> list[Message]:
         notes = [LEFT_OUT] * (len(part.media) - len(media))
         return part._replace(text="\n".join([part.text, *notes]), media=media)
 
-    return [Message(role, tuple(map(lighter, parts))) for role, parts in messages]
+    return [message.map(lighter) for message in messages]
 
 
 def _unknown(entry: Entry) -> BridgeError:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from bridge.catalog.source import Source
 from bridge.core.messages import Media, Message, Opaque, ToolCall, ToolResult, assistant, user
-from bridge.service import approvals, paused
+from bridge.service import approvals, packing
 from tests.support.bridge import ERAS, messages_of, write_config
 from tests.support.long_turns import (
     ADA,
@@ -129,7 +129,7 @@ def test_every_kind_of_part_survives_the_token():
         assistant(Opaque("lab/m", {"a": [None]}), "", ToolCall("c", "t", {"x": 1.5}, "broken")),
         Message("tool", (ToolResult("c", "text", True, (picture,)), ToolResult("d", ""))),
     ]
-    assert repr(paused._Known().unpack(paused.pack_messages(messages))) == repr(messages)
+    assert repr(packing.unpack_messages(packing.pack_messages(messages))) == repr(messages)
 
 
 @pytest.mark.parametrize(

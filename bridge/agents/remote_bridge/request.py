@@ -22,7 +22,7 @@ def arguments(turn: Turn, run: Run, takes: Collection[str]) -> Json:
     message, history = turn.message, turn.history
     if "files" not in takes:
         warn_of_scans(turn, run)
-        message, history = _files_as_text(message), [*map(_files_as_text, history)]
+        message, history = message.map(_file_as_text), [each.map(_file_as_text) for each in history]
     text = message.text
     if turn.instructions:  # which no caller may give as such
         text = compose(replace(turn, message=Message("user", (text,)), form=None))
@@ -58,11 +58,7 @@ def headers(run: Run, link: str) -> dict[str, str]:
     return {"traceparent": parent, "Bridge-Via": f"{run.via} {link}".strip()}
 
 
-def _files_as_text(message: Message) -> Message:
-    return Message(message.role, tuple(map(_as_text, message.parts)))
-
-
-def _as_text(part: Part) -> Part:
+def _file_as_text(part: Part) -> Part:
     if isinstance(part, ToolResult) and part.media:
         text = "\n".join([part.text, *(file.labelled for file in part.files)])
         return part._replace(text=text, media=part.images)
