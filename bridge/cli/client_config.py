@@ -4,9 +4,7 @@ import io
 import json
 import math
 import os
-import re
 import shutil
-import sys
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +15,7 @@ from bridge.cli.terminal import note
 from bridge.config import Settings, load
 from bridge.config.defaults import variables_read
 from bridge.config.files import read_file
+from bridge.config.launch import entry_name, launch_entry, search_path
 from bridge.config.loader import PACKAGED
 from bridge.core.messages import Json
 from bridge.service import STDIO_MAX_WAIT
@@ -58,8 +57,7 @@ def client_config(
     """
     if url is None:
         settings = load(config, model=model)
-        name = re.sub(r"[^A-Za-z0-9_-]+", "-", settings.name).strip("-") or "agent-bridge"
-        entry = _launching(client, settings, model or os.environ.get("BRIDGE_MODEL", "").strip())
+        name, entry = entry_name(settings), _launching(client, settings)
         advice = [*_about_variables(settings), *_about_commands(settings)]
     else:
         _, endpoint = read_url(url, model)
@@ -74,16 +72,9 @@ def client_config(
         note(line)
 
 
-def _launching(client: ClientName, settings: Settings, model: str) -> Json:
-    # -P: a folder named bridge where the client starts it must not stand in for the package.
-    arguments = ["-P", "-m", "bridge", "serve", "--stdio", "--desktop"]
-    arguments += ["--config", str(settings.path)]
+def _launching(client: ClientName, settings: Settings) -> Json:
     entry: Json = {} if client in ("claude-desktop", "codex") else {"type": "stdio"}
-    # Not resolved: the link is what makes it the virtual environment's interpreter.
-    entry["command"] = str(Path(sys.executable).absolute())
-    entry["args"] = [*arguments, "--model", model] if model else arguments
-    if any(server.command for server in settings.mcp_servers.values()):
-        entry["env"] = {"PATH": _search_path()}
+    entry |= launch_entry(settings)
     if client == "codex":
         entry["env_vars"] = DISPLAY
         entry |= _codex_waits((settings.server.max_wait or STDIO_MAX_WAIT) + CODEX_SPARE_SECONDS)
@@ -111,11 +102,6 @@ def _as_toml(name: str, entry: Json) -> str:
     return "\n".join([f"[mcp_servers.{name}]", *lines])
 
 
-def _search_path() -> str:
-    """All of it, since a launcher such as npx goes on to look for other programs."""
-    return os.pathsep.join(dict.fromkeys(filter(os.path.isabs, os.get_exec_path())))
-
-
 def _connecting(client: ClientName, endpoint: str, auth: bool) -> tuple[Json, list[str]]:
     if client == "claude-desktop":
         return _through_mcp_remote(endpoint, auth)
@@ -136,7 +122,7 @@ def _connecting(client: ClientName, endpoint: str, auth: bool) -> tuple[Json, li
 
 def _through_mcp_remote(endpoint: str, auth: bool) -> tuple[Json, list[str]]:
     """Claude Desktop's file holds only programs to start."""
-    arguments, env = ["-y", "mcp-remote", endpoint], {"PATH": _search_path()}
+    arguments, env = ["-y", "mcp-remote", endpoint], {"PATH": search_path()}
     advice = ["It connects through mcp-remote, which npx downloads. That needs Node.js."]
     if endpoint.startswith("http://"):
         arguments.append("--allow-http")
@@ -177,5 +163,5 @@ def _about_commands(settings: Settings) -> list[str]:
         for name, server in settings.mcp_servers.items()
         if server.command
         and Path(server.command).name == server.command
-        and not shutil.which(server.command, path=server.env.get("PATH", _search_path()))
+        and not shutil.which(server.command, path=server.env.get("PATH", search_path()))
     ]

@@ -66,6 +66,7 @@ def load(
     data = _read_dict(source, reading) if isinstance(source, Mapping) else _read_document(reading)
     variables = Variables(reading, environ, dotenv=not isinstance(source, Mapping))
     reading.origin.environ = variables.environ
+    origin.model_override = model or environ.get("BRIDGE_MODEL", "").strip()
     chosen_by = "--model" if model else "BRIDGE_MODEL"
     if model := model or variables.environ.get("BRIDGE_MODEL", "").strip():
         data["default_model"] = model

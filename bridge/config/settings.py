@@ -43,6 +43,7 @@ class Provenance:
     from_clients: list[str] = field(default_factory=list)  # agents written for another program
     auto_model: str = EMBEDDED_MODEL
     auto_reason: str | None = None
+    model_override: str = ""
     desktop: bool = False
 
     def written_at(self, key: KeyPath) -> KeyPath:
@@ -161,6 +162,11 @@ class Settings(Section):
     def objects(self) -> Mapping[str, Any]:
         """The functions and classes that were given in Python, by the names that stand for them."""
         return self._origin.objects
+
+    @property
+    def model_override(self) -> str:
+        """What `--model` or the process's `BRIDGE_MODEL` put in the place of `default_model`."""
+        return self._origin.model_override
 
     @property
     def desktop(self) -> bool:

@@ -91,6 +91,16 @@ async def test_the_switch_is_heeded_after_a_reload_too(start, model, tmp_path):
             assert (await bridge.http.get(each)).status_code == expected
 
 
+async def test_the_desktop_entry_is_only_for_the_person_at_this_machine(start):
+    path, http = "/console/claude-desktop.json", (await start()).http
+    assert "--desktop" in (await http.get(path)).json()["mcpServers"]["agent-bridge"]["args"]
+    proxied = (await start({"server": {"allowed_hosts": ["bridge.example"]}})).http
+    for headers in ({"Host": "bridge.example"}, {"X-Forwarded-For": "192.0.2.1"}):
+        assert (await proxied.get(path, headers=headers)).status_code == 404
+    for auth in ("none", {"keys": {"me": {"key": "a-key-for-the-console"}}}):
+        assert (await (await start({"auth": auth})).http.get(path)).status_code == 404
+
+
 def test_each_vendored_package_has_its_licence_and_version():
     listing = (FOLDER / "vendor/README.md").read_text(encoding="utf-8")
     folders = [each for each in (FOLDER / "vendor").iterdir() if each.is_dir()]

@@ -10,11 +10,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from bridge.api.http import json_response
+from bridge.config import Settings
+from bridge.config.launch import entry_name, launch_entry
 from bridge.core.errors import BridgeError
 from bridge.service import Service
 
 FOLDER = Path(__file__).with_name("static")
 PAGE = "index.html"
+DESKTOP_ENTRY = "claude-desktop.json"
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+FORWARDED = ("forwarded", "via", "x-forwarded-for", "x-real-ip")
 
 # Not `mimetypes`: on Windows it asks the registry, which may call a script plain text.
 TYPES = {
@@ -59,9 +65,24 @@ def routes(service: Service) -> list[Route]:
             raise BridgeError(
                 "not_found", "the console is off (server.console). MCP is served at /mcp"
             )
+        if request.path_params.get("name") == DESKTOP_ENTRY:
+            return _desktop_entry(service.settings, request)
         return await static_file(request)
 
     return [Route("/", console), Route("/console/{name:path}", console)]
+
+
+def _desktop_entry(settings: Settings, request: Request) -> Response:
+    """It names this machine's paths, which are for nobody but the person who sits at it."""
+    ends = request.url.hostname, request.client and request.client.host
+    near = all(end in LOOPBACK for end in ends) and not any(map(request.headers.get, FORWARDED))
+    if settings.auth is not None or not near or not settings.path.is_file():
+        raise BridgeError(
+            "not_found",
+            "only a bridge without `auth` gives this entry, and only to its own machine. "
+            "Run `agent-bridge client-config claude-desktop`",
+        )
+    return json_response({"mcpServers": {entry_name(settings): launch_entry(settings)}})
 
 
 async def static_file(request: Request) -> Response:
