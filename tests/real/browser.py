@@ -1,10 +1,12 @@
 """Chromium, as Playwright drives it, and a user of the console in it."""
 
-from contextlib import asynccontextmanager
+import subprocess
+from contextlib import asynccontextmanager, contextmanager
 
 from playwright.async_api import async_playwright
 
 from tests.real.programs import program
+from tests.support.waiting import until
 
 # Without these, Chromium calls its makers' servers as it starts.
 FLAGS = [
@@ -15,6 +17,41 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+# What Playwright would add to them, had it started the browser itself.
+STANDALONE = [
+    "--headless",
+    "--no-sandbox",
+    "--no-startup-window",
+    "--no-proxy-server",
+    "--disable-dev-shm-usage",
+    "--disable-extensions",
+    "--disable-back-forward-cache",
+    "--disable-renderer-backgrounding",
+    "--password-store=basic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--remote-debugging-port=0",
+]
+
+
+@contextmanager
+def standalone_chromium(folder):
+    """One that outlives a test's event loop. Gives the file in which it will name its port."""
+    command = [program("chromium"), *FLAGS, *STANDALONE, f"--user-data-dir={folder}"]
+    with (folder / "log").open("w") as log, subprocess.Popen(command, stderr=log) as process:
+        try:
+            yield folder / "DevToolsActivePort"
+        finally:
+            process.terminate()
+
+
+@asynccontextmanager
+async def new_profile(port_file, **options):
+    """A context in a standalone Chromium, which shares no storage with any other."""
+    port, _ = await until(lambda: port_file.exists() and port_file.read_text().split())
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.connect_over_cdp(f"http://127.0.0.1:{port}")
+        async with await browser.new_context(**options) as context:
+            yield context
 
 
 @asynccontextmanager
@@ -65,8 +102,24 @@ class Console:
     async def idle(self):
         await self.button("Send").wait_for()
 
+    async def attach(self, **files):
+        """Pick files: `name=(mime_type, data)`."""
+        async with self.page.expect_file_chooser() as chooser:
+            await self.button("Attach files").click()
+        await (await chooser.value).set_files(
+            [{"name": name, "mimeType": t, "buffer": data} for name, (t, data) in files.items()]
+        )
+
+    async def sign_in(self, key):
+        await self.page.get_by_label("Key", exact=True).fill(key)
+        await self.page.keyboard.press("Enter")
+        await self.box.wait_for()
+
+    async def saved_by(self, button):
+        async with self.page.expect_download() as started:
+            await self.button(button).click()
+        return (await (await started.value).path()).read_bytes()
+
     async def download(self, kind):
         await self.button("Export this conversation").click()
-        async with self.page.expect_download() as started:
-            await self.button(kind).click()
-        return (await (await started.value).path()).read_text(encoding="utf-8")
+        return (await self.saved_by(kind)).decode()

@@ -15,7 +15,6 @@ from playwright.async_api import expect
 
 from bridge.catalog.source import Source
 from bridge.core.seal import Sealer
-from tests.real.browser import Console, chromium
 from tests.real.programs import run
 from tests.support.agent_zero import agent_zero
 from tests.support.bridge import write_config
@@ -67,23 +66,6 @@ def png(colour):
 
 
 @pytest.fixture
-async def visit(running):
-    """Opens a tab. No script error, policy violation or foreign request may happen in it."""
-    async with chromium() as browser:
-        context, tabs = await browser.new_context(), []
-
-        async def visit(url):
-            tabs.append((url, console := Console(await context.new_page())))
-            await console.page.goto(url)
-            return console
-
-        yield visit
-    for url, console in tabs:
-        assert console.faults == []
-        assert [each.url for each in console.requests if not each.url.startswith(url)] == []
-
-
-@pytest.fixture
 async def console(start, visit):
     models = {"priced": {"model": "lab/m", "price": {"input": 1000, "output": 2000, "cached": 0}}}
     config = {"agents": AGENTS, "models": models, "default_model": "priced"}
@@ -92,15 +74,10 @@ async def console(start, visit):
 
 async def test_images_tools_and_sub_agents_survive_a_reload_and_are_exported(console, model):
     page, pictures = console.page, [png("red"), png("green"), png("blue")]
-    async with page.expect_file_chooser() as chooser:
-        await console.button("Attach images").click()
-    await (await chooser.value).set_files(
-        [
-            {"name": "picked.png", "mimeType": "image/png", "buffer": pictures[0]},
-            {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"text"},
-        ]
+    await console.attach(
+        **{"picked.png": ("image/png", pictures[0]), "a.heic": ("image/heic", b"-")}
     )
-    await expect(page.get_by_role("alert")).to_have_text("notes.txt is not an image.")
+    await expect(page.get_by_role("alert")).to_have_text("Save a.heic as a JPEG or PNG first.")
     for way, picture in zip(("paste", "drop"), pictures[1:], strict=True):
         await console.box.evaluate(GIVE_FILE, [way, list(picture)])
         await expect(console.button(f"Remove {way}.png")).to_be_visible()
@@ -381,7 +358,7 @@ async def test_a_key_is_asked_for_and_the_recipes_work_under_a_path(start, visit
         await page.locator("#clients").get_by_text(client).click()
         recipes[client] = await page.locator("#recipe pre").inner_text()
     assert KEY not in str(recipes)
-    assert recipes["Claude Desktop"] == "agent-bridge client-config claude-desktop"
+    assert f"mcp-remote '{url}mcp'" in recipes["Claude Desktop"]
     assert f"'{url}mcp'" in recipes["Claude Code"]
     assert json.loads(recipes["Cursor"])["mcpServers"]["agent-bridge"]["url"] == f"{url}mcp"
     curl, python = await asyncio.gather(

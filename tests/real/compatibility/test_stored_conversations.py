@@ -58,6 +58,7 @@ async def test_a_conversation_opens_whole_and_goes_on(shared, release, spawn, mo
         await before.page.goto(old.url)
         await converse(before, model)
         exported = json.loads(await before.download("JSON"))
+        paragraphs = (await before.download("Markdown")).split("\n\n")
         await before.page.close()
         old.process.terminate()
         await old.process.wait()
@@ -71,11 +72,16 @@ async def test_a_conversation_opens_whole_and_goes_on(shared, release, spawn, mo
         await expect(page.locator(".question img")).to_have_js_property("naturalWidth", 8)
         await expect(page.locator(".tool", has_text="look")).to_contain_text("the ledger")
         assert leaves(exported).items() <= leaves(json.loads(await after.download("JSON"))).items()
+        assert (await after.download("Markdown")).split("\n\n") == paragraphs
+        await page.locator("summary", has_text="draw").click()
+        await expect(page.locator(".tool img")).to_have_js_property("naturalWidth", 8)
+        await expect(page.locator(".approval")).to_contain_text("assistant asks to run pay")
 
         model.script("Settled.")
         await after.button("Approve").click()
         await expect(after.answer).to_contain_text("Settled.")
         await after.idle()
+        await expect(after.answer.locator(".tag")).to_have_text(["approved"])
         await after.say("Thanks.")
         assert after.faults == []
 

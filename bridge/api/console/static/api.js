@@ -1,25 +1,16 @@
 // The bridge's REST routes. URLs are relative, so that a proxy may put the page under any path.
 
 import { parse } from "./json.js";
-import { recall, remember } from "./preferences.js";
+import { currentKey } from "./key.js";
 
 const LISTING_MS = 10_000;
-
-let key = recall("key");
-
-export const hasKey = () => key !== "";
-
-export function setKey(value, { lasting } = {}) {
-  key = value;
-  remember("key", value, { lasting });
-}
 
 /** A request that was turned away, or that never arrived. */
 export class Refusal extends Error {
   constructor(code, message, retryAfter) {
     super(message);
     this.code = code;
-    this.retryAfter = retryAfter;
+    this.retry_after = retryAfter; // as in an event's error
   }
 }
 
@@ -27,10 +18,18 @@ export async function serviceName() {
   return (await (await request("health")).json()).service;
 }
 
-export async function listAgents(token = key) {
-  const response = await request("v1/agents", { signal: AbortSignal.timeout(LISTING_MS) }, token);
-  return (await response.json()).agents;
+export const listAgents = async (token) => (await get("v1/agents", token)).agents;
+
+/** Null if it cannot be had. Proxies log URLs, so only a budget that needs the context gets it. */
+export function usage(context) {
+  const byContext = () => context && get(`v1/usage?${new URLSearchParams(context)}`);
+  return get("v1/usage")
+    .catch((error) => error.code === "invalid_request" && byContext())
+    .catch(() => null);
 }
+
+/** Null unless the bridge knows that this browser is on its own machine. */
+export const desktopEntry = () => get("console/claude-desktop.json").catch(() => null);
 
 /** A turn's events. Aborting `signal` closes the stream, which ends the turn on the server. */
 export async function* events(path, body, signal) {
@@ -46,10 +45,17 @@ export async function* events(path, body, signal) {
   }
 }
 
-async function request(path, options = {}, token = key) {
+async function get(path, token) {
+  return (await request(path, { signal: AbortSignal.timeout(LISTING_MS) }, token)).json();
+}
+
+async function request(path, options = {}, token = currentKey()) {
   const headers = { "Content-Type": "application/json" };
   if (token) headers.Authorization = `Bearer ${token}`;
-  const response = await fetch(path, { ...options, headers, cache: "no-store" }).catch(() => {
+  const response = await fetch(path, { ...options, headers, cache: "no-store" }).catch((error) => {
+    if (error.name === "TimeoutError") {
+      throw new Refusal("silent", `the bridge has not answered for ${LISTING_MS / 1000} s`);
+    }
     throw new Refusal("unreachable", "the bridge does not answer. Check that it is running");
   });
   if (response.ok) return response;

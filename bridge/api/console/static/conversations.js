@@ -3,21 +3,26 @@
 import { excerpt } from "./format.js";
 import { SCOPE } from "./preferences.js";
 import * as store from "./store.js";
-import { end } from "./turn.js";
+import { breakOff, isRunning } from "./turn.js";
 
 const TITLE_CHARS = 60;
+const ROLL_CALL_MS = 2000;
 
 /** Dispatches "change" whenever there is something new to draw. */
 export class Conversations extends EventTarget {
   problem = ""; // why the store does not work
   #all = new Map();
   #tabs = new BroadcastChannel(SCOPE);
+  #turns = new BroadcastChannel(`${SCOPE}:turns`); // about those that are running
+  #heard = new Map(); // by id: when another tab last said that it runs a turn of it
+  #watched = new Set();
 
   async load() {
     for (const each of (await this.#try(store.listConversations())) ?? []) {
       this.#all.set(each.id, each);
     }
     this.#tabs.onmessage = ({ data }) => this.#hear(data);
+    this.#turns.onmessage = ({ data }) => this.#hearOfTurns(data);
   }
 
   get newestFirst() {
@@ -30,23 +35,34 @@ export class Conversations extends EventTarget {
 
   /** Makes sure that it has its `turns`, which are read only when someone looks. */
   async open(conversation) {
-    if (!conversation.turns) conversation.turns = await this.#read(conversation.id);
+    if (!conversation.turns) await this.#read(conversation);
   }
 
-  create(agent, message) {
+  create(agent, { message, files }) {
     // `randomUUID` exists only on HTTPS and localhost.
     const bytes = crypto.getRandomValues(new Uint8Array(12));
     const id = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
-    const title = excerpt(message, TITLE_CHARS) || "An image";
+    const title = excerpt(message || (files[0]?.name ?? ""), TITLE_CHARS) || "An image";
     this.#all.set(id, { id, agent, title, updated: Date.now(), turns: [] });
     return this.get(id);
   }
 
-  async save(conversation, turn) {
+  async save(conversation, turn, replaced) {
     const { id, agent, title, updated } = conversation;
     if (!this.#all.has(id)) return;
-    await this.#try(store.saveTurn(conversation, turn));
-    if (turn.state !== "running") this.#tabs.postMessage({ id, agent, title, updated });
+    await this.#try(store.saveTurn(conversation, turn, replaced));
+    this.#tabs.postMessage({ id, agent, title, updated, from: (replaced ?? turn).sent });
+  }
+
+  /** Ends its turn, in whichever tab that runs. */
+  stop({ id, stopper }) {
+    if (stopper) stopper.abort();
+    else this.#turns.postMessage({ stop: id });
+  }
+
+  /** Whether a turn is running in any tab. */
+  async anyRunning() {
+    return this.#runningHere.length > 0 || (await this.#rollCall()).length > 0;
   }
 
   async delete({ id }) {
@@ -65,19 +81,59 @@ export class Conversations extends EventTarget {
     this.changed();
   }
 
-  async #hear(news) {
-    if (news.deleted) return this.#forget(news.id);
+  async #hear({ deleted, from, ...news }) {
+    if (deleted) return this.#forget(news.id);
     const conversation = Object.assign(this.get(news.id) ?? {}, news);
-    const turns = conversation.turns && (await this.#read(news.id));
-    if (turns && !conversation.stopper) conversation.turns = turns;
     this.#all.set(news.id, conversation);
+    if (conversation.turns) await this.#read(conversation, from);
     this.changed();
   }
 
-  async #read(id) {
-    const turns = (await this.#try(store.loadTurns(id))) ?? [];
-    for (const turn of turns) if (turn.state === "running") end(turn, "interrupted");
-    return turns;
+  async #read(conversation, from = -Infinity) {
+    const read = (await this.#try(store.loadTurns(conversation.id, from))) ?? [];
+    if (conversation.stopper) return;
+    conversation.turns = [...(conversation.turns ?? []).filter(({ sent }) => sent < from), ...read];
+    for (const turn of conversation.turns.slice(0, -1)) {
+      if (turn.state === "running") breakOff(turn, "interrupted");
+    }
+    this.changed();
+    this.#watch(conversation);
+  }
+
+  /** A stored turn that is running belongs to another tab, or to one that has gone. */
+  async #watch(conversation) {
+    if (this.#watched.has(conversation)) return;
+    this.#watched.add(conversation);
+    while (isRunning(conversation) && !conversation.stopper) {
+      const turn = conversation.turns.at(-1);
+      if ((await this.#rollCall()).includes(conversation.id)) continue;
+      breakOff(turn, "interrupted"); // if it has been read anew since, this one is not on show
+      this.changed();
+    }
+    this.#watched.delete(conversation);
+  }
+
+  // Not Web Locks, which exist only on HTTPS and localhost; nor a heartbeat, since the timers of a
+  // hidden tab may fire only once a minute. It still answers messages.
+  async #rollCall() {
+    const asked = performance.now();
+    this.#turns.postMessage({ rollCall: true });
+    await new Promise((resolve) => setTimeout(resolve, ROLL_CALL_MS));
+    return [...this.#heard.keys()].filter((id) => this.#heard.get(id) >= asked);
+  }
+
+  #hearOfTurns({ rollCall, running = [], stop }) {
+    if (rollCall) this.#turns.postMessage({ running: this.#runningHere });
+    if (stop) this.get(stop)?.stopper?.abort();
+    for (const id of running) {
+      this.#heard.set(id, performance.now());
+      const conversation = this.get(id);
+      if (conversation?.turns && !isRunning(conversation)) this.#read(conversation); // it was late
+    }
+  }
+
+  get #runningHere() {
+    return [...this.#all.values()].filter((each) => each.stopper).map((each) => each.id);
   }
 
   #try(work) {

@@ -46,3 +46,17 @@ export function fill(parent, ...children) {
   }
   return parent;
 }
+
+/** A click may put another button under the pointer. The same double click must not press it. */
+export function ignoreSecondClicks() {
+  let first;
+  const listener = (event) => {
+    const button = event.target.closest("button");
+    if (event.detail <= 1) first = button;
+    else if (button && button !== first) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  };
+  addEventListener("click", listener, { capture: true });
+}

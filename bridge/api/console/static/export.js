@@ -1,13 +1,14 @@
 // A conversation as a file to download.
 
-import { h } from "./dom.js";
+import { doubts, earlyStop, OUTCOMES, RETRYING } from "./endings.js";
+import { download } from "./files.js";
 import { carriedOver } from "./history.js";
 
 export function exportJson(conversation) {
   const { id, agent, title, turns } = conversation;
   const { history } = carriedOver(turns);
   const content = { conversation_id: id, agent, title, history, turns: turns.map(withoutTokens) };
-  download(conversation, "json", JSON.stringify(content, null, 2));
+  save(conversation, "json", JSON.stringify(content, null, 2));
 }
 
 export function exportMarkdown(conversation) {
@@ -15,13 +16,19 @@ export function exportMarkdown(conversation) {
     "## You",
     turn.message,
     ...turn.images.map((image) => `![An attached image](${image.url})`),
-    `## ${conversation.agent}`,
+    ...(turn.files ?? []).map((file) => quote(`Attached: ${file.name}`)),
+    `## ${turn.result?.answered_by ?? conversation.agent}`,
+    quote(turn.retries && RETRYING),
     ...turn.parts.map(block),
-    turn.error && `> Error (${turn.error.code}): ${turn.error.message}`,
+    ...(turn.result?.files ?? []).map((file) => quote(`Returned: ${file.name}`)),
+    ...turn.warnings.map((text) => quote(`Warning: ${text}`)),
+    quote(earlyStop(turn)),
+    quote(doubts(turn)),
+    turn.error && quote(`Error (${turn.error.code}): ${turn.error.message}`),
     turn.state !== "done" && `> This turn did not finish (${turn.state}).`,
   ]);
   const text = [`# ${conversation.title}`, ...blocks].filter(Boolean).join("\n\n");
-  download(conversation, "md", `${text}\n`);
+  save(conversation, "md", `${text}\n`);
 }
 
 // Whoever is sent the file must not be able to approve a call, or to join a remote session.
@@ -30,13 +37,14 @@ function withoutTokens(turn) {
   return { ...turn, result, pause: turn.pause && { calls: turn.pause.calls } };
 }
 
+const quote = (text) => text && text.replace(/^/gm, "> ");
+
 function block(part) {
-  if (part.type === "tool") return `> Tool \`${part.name}\`: ${part.outcome ?? "running"}`;
-  return part.type === "note" ? part.text.replace(/^/gm, "> ") : part.text.trim();
+  if (part.type !== "tool") return part.type === "note" ? quote(part.text) : part.text.trim();
+  const line = `Tool \`${part.name}\`: ${OUTCOMES[part.outcome] ?? part.outcome ?? "running"}`;
+  return quote([line, ...part.parts.map(block)].join("\n\n"));
 }
 
-function download({ agent, id }, extension, text) {
-  const href = URL.createObjectURL(new Blob([text]));
-  h("a", { href, download: `${agent}-${id.slice(0, 8)}.${extension}` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+function save({ agent, id }, extension, text) {
+  download({ name: `${agent}-${id.slice(0, 8)}.${extension}`, text });
 }

@@ -1,10 +1,13 @@
 // Holds what the page is showing, and joins the views to the conversations and the bridge.
 
-import { hasKey, listAgents, serviceName } from "./api.js";
+import { listAgents, serviceName, usage } from "./api.js";
 import { Conversations } from "./conversations.js";
-import { byId, fill } from "./dom.js";
+import { byId, fill, ignoreSecondClicks } from "./dom.js";
 import { exportJson, exportMarkdown } from "./export.js";
+import { hasKey, onSignOut } from "./key.js";
 import { Runner } from "./runner.js";
+import { isRunning } from "./turn.js";
+import { budgetLine, renewal } from "./views/budget.js";
 import { Composer } from "./views/composer.js";
 import { showConnect } from "./views/connect.js";
 import { drawBanners, drawHeader } from "./views/header.js";
@@ -15,10 +18,17 @@ import { locked, welcome } from "./views/welcome.js";
 
 const POLL_MS = 5000;
 
-const page = { agents: [], problem: null, loaded: false, name: "", conversation: undefined };
+const page = {
+  agents: [],
+  problem: null,
+  usage: null,
+  loaded: false,
+  name: "",
+  conversation: undefined,
+};
 const conversations = new Conversations();
 const runner = new Runner(conversations, ended);
-const composer = new Composer(send, () => runner.stop(page.conversation));
+const composer = new Composer(send, () => conversations.stop(page.conversation), refreshUsage);
 
 // A conversation outlives its agent, which may have left agents.yaml.
 const agentName = () => page.conversation?.agent ?? (page.name || page.agents[0]?.name);
@@ -26,17 +36,18 @@ const currentAgent = () => page.agents.find((agent) => agent.name === agentName(
 const needsKey = () => page.problem?.code === "unauthorized";
 
 const actions = {
-  say: (message) => send({ message, images: [], tier: composer.tier }),
-  retry: () => act(() => runner.retry(page.conversation)),
+  say: (message) => send({ message, images: [], files: [], ...composer.choices }),
+  retry: () => act(() => runner.retry(page.conversation, composer.choices)),
+  edit: (turn) => composer.restore(turn),
   decide: (approve) => act(() => runner.decide(page.conversation, approve)),
 };
 
 function send(question) {
   if (!page.conversation) {
-    page.conversation = conversations.create(agentName(), question.message);
+    page.conversation = conversations.create(agentName(), question);
     history.pushState(null, "", `#/conversation/${page.conversation.id}`);
   }
-  if (!page.conversation.stopper) act(() => runner.send(page.conversation, question));
+  if (!isRunning(page.conversation)) act(() => runner.send(page.conversation, question));
 }
 
 // The button that was pressed is about to go, and would take the focus with it.
@@ -50,10 +61,12 @@ function act(work) {
 function ended(conversation, turn) {
   if (conversation === page.conversation) announce(turn);
   if (turn.error) refresh(); // it may show why, or that a key is needed
+  refreshUsage();
 }
 
 function show(conversation, name) {
   Object.assign(page, { conversation, name });
+  if (conversation?.turns.length) composer.choices = conversation.turns.at(-1);
   // They were opened for the conversation that was on show.
   byId("export-dialog").close();
   byId("delete-dialog").close();
@@ -67,12 +80,14 @@ function draw() {
   const { conversation } = page;
   const agent = currentAgent();
   byId("open-key").hidden = !hasKey() && !needsKey();
+  byId("budget").textContent = budgetLine(page.usage);
   drawSidebar(page.agents, conversations.newestFirst, agent, conversation);
   drawHeader(agent, conversation);
   followingTheEnd(() => {
     const missing = page.loaded && !page.problem && !agent;
-    drawBanners({ agent, missing, bridge: page.problem, storage: conversations.problem });
-    composer.draw(agent, Boolean(conversation?.stopper));
+    const [bridge, storage] = [page.problem, conversations.problem];
+    drawBanners({ agent, missing, bridge, storage, renewal: renewal(page.usage) });
+    composer.draw(agent, isRunning(conversation));
     fill(byId("thread"), content(agent, conversation));
   });
 }
@@ -80,7 +95,7 @@ function draw() {
 function content(agent, conversation) {
   if (conversation) {
     const live = (turn) => (agent && turn === conversation.turns.at(-1) ? actions : null);
-    const speaker = agent ?? { title: conversation.agent };
+    const speaker = agent ?? { name: conversation.agent, title: conversation.agent };
     return conversation.turns.map((turn) => turnView(turn, speaker, live(turn)));
   }
   if (needsKey()) return locked(enterKey);
@@ -107,6 +122,7 @@ async function navigate() {
   if (conversation) scrollToEnd();
   else byId("scroller").scrollTop = 0;
   composer.focus();
+  refreshUsage(); // each conversation has its own context, and a budget may go by that
 }
 
 async function refresh() {
@@ -114,6 +130,9 @@ async function refresh() {
     page.agents = (await listAgents()).map((agent, position) => ({ ...agent, position }));
     page.problem = null;
   } catch (error) {
+    // A browser opens six connections to a host, for all its tabs, and each running turn holds
+    // one. So the request may never have left.
+    if (error.code === "silent" && (await conversations.anyRunning())) return;
     page.problem = error;
   }
   page.loaded = true;
@@ -124,10 +143,24 @@ async function refresh() {
   draw();
 }
 
-const enterKey = () => askForKey(() => refresh().then(() => composer.focus()));
+async function refreshUsage() {
+  const spent = hasKey() && (await usage(composer.choices.context));
+  page.usage = hasKey() ? spent : null; // it may have been signed out meanwhile
+  drawSoon();
+}
+
+async function keyChanged() {
+  await Promise.all([refresh(), refreshUsage()]);
+  composer.focus();
+}
+
+const enterKey = () => askForKey(keyChanged);
 
 async function poll() {
-  if (!document.hidden && !needsKey()) await refresh();
+  if (!document.hidden && !needsKey()) {
+    await refresh();
+    if (page.usage?.limits) await refreshUsage(); // other clients may spend with the same key
+  }
   setTimeout(poll, POLL_MS);
 }
 
@@ -145,6 +178,8 @@ const CLICKS = {
 for (const [id, listener] of Object.entries(CLICKS)) byId(id).addEventListener("click", listener);
 conversations.addEventListener("change", drawSoon);
 addEventListener("hashchange", navigate);
+onSignOut(keyChanged);
+ignoreSecondClicks();
 
 serviceName().then(
   (name) => (document.title = byId("service").textContent = name),

@@ -1,8 +1,8 @@
 // Takes turns: sends, retries, resumes and stops them, and saves them as they go.
 
 import { events, Refusal } from "./api.js";
-import { carriedOver, imagesOf, isHandle } from "./history.js";
-import { apply, end, newTurn } from "./turn.js";
+import { attachedTo, carriedOver, isHandle } from "./history.js";
+import { apply, breakOff, end, isRunning, newTurn } from "./turn.js";
 
 const SAVE_MS = 500;
 
@@ -22,36 +22,39 @@ export class Runner {
       end(last, "stopped"); // moving on is a no
       this.#conversations.save(conversation, last);
     }
-    // `sent` orders the stored turns, so it rises even if the clock is set back.
-    const sent = Math.max(Date.now(), (last?.sent ?? 0) + 1);
-    this.#ask(conversation, newTurn({ ...question, sent }));
+    this.#ask(conversation, newTurn({ ...question, sent: after(last) }));
   }
 
-  retry(conversation) {
-    if (!conversation.stopper) this.#ask(conversation, newTurn(conversation.turns.pop()));
+  /** `choices` are the tier and the context as they are now. */
+  retry(conversation, choices) {
+    if (isRunning(conversation)) return;
+    const last = conversation.turns.at(-1);
+    const answered = last.state === "done" && !last.retries;
+    const place = answered ? { sent: after(last), retries: last.sent } : conversation.turns.pop();
+    this.#ask(conversation, newTurn({ ...last, ...place, ...choices }));
   }
 
   decide(conversation, approve) {
     const turn = conversation.turns.at(-1);
     if (turn.state !== "approval") return;
     const { calls, token } = turn.pause;
-    const approved = approve ? calls.map((call) => call.id) : [];
-    Object.assign(turn, { state: "running", error: undefined, approved });
-    this.#run(conversation, turn, "v1/resume", { resume_token: token, approve });
-  }
-
-  stop(conversation) {
-    conversation.stopper?.abort();
+    // An earlier yes that got no answer may have arrived, whatever becomes of this one.
+    turn.pause.unanswered = turn.granted?.length > 0;
+    if (approve) turn.granted = [...calls];
+    Object.assign(turn, { state: "running", error: undefined });
+    const body = { resume_token: token, approve, context: turn.context };
+    this.#run(conversation, turn, "v1/resume", body);
   }
 
   #ask(conversation, turn) {
     const body = {
       message: turn.message,
-      images: imagesOf(turn),
+      ...attachedTo(turn),
       tier: turn.tier,
+      context: turn.context,
       conversation_id: conversation.id,
       transcript: true,
-      ...carriedOver(conversation.turns),
+      ...carriedOver(conversation.turns.filter((each) => each.sent !== turn.retries)),
     };
     conversation.turns.push(turn);
     this.#run(conversation, turn, `v1/agents/${conversation.agent}/messages`, body);
@@ -62,18 +65,23 @@ export class Runner {
     conversation.updated = Date.now();
     const { signal } = conversation.stopper;
     let timer;
-    const save = () => {
+    const save = (replaced) => {
       clearTimeout(timer);
       timer = undefined;
-      this.#conversations.save(conversation, turn);
+      this.#conversations.save(conversation, turn, replaced);
+    };
+    const leave = () => {
+      breakOff(turn, "interrupted");
+      conversation.stopper.abort();
+      save();
     };
     save();
-    addEventListener("pagehide", save);
+    addEventListener("pagehide", leave);
     this.#conversations.changed();
     try {
       for await (const event of evenIfExpired(path, body, signal)) {
-        if (event.event === "turn_started") turn.pause = undefined; // its token is spent
-        apply(turn, event);
+        if (turn.pause && event.event === "turn_failed") refuse(turn, event.error);
+        else hear(turn, event, body);
         if (turn.state !== "running") break; // the stream stays open while the bridge cleans up
         timer ??= setTimeout(save, SAVE_MS);
         this.#conversations.changed();
@@ -81,13 +89,35 @@ export class Runner {
     } catch (error) {
       if (error instanceof Refusal && !signal.aborted) refuse(turn, error);
     }
-    if (turn.state === "running") end(turn, signal.aborted ? "stopped" : "interrupted");
+    if (turn.state === "running") breakOff(turn, signal.aborted ? "stopped" : "interrupted");
     conversation.stopper = undefined;
-    removeEventListener("pagehide", save);
-    save();
+    removeEventListener("pagehide", leave);
+    save(takeOver(conversation, turn));
     this.#conversations.changed();
     this.#onEnd(conversation, turn);
   }
+}
+
+// `sent` orders the stored turns, so it rises even if the clock is set back.
+const after = (turn) => Math.max(Date.now(), (turn?.sent ?? 0) + 1);
+
+function hear(turn, event, { approve }) {
+  // A resume that is turned away may have this event too. After any other, its token is spent.
+  if (turn.pause && event.event !== "turn_started") {
+    turn.pause = undefined;
+    if (!approve) turn.granted = undefined;
+  }
+  apply(turn, event);
+}
+
+/** Puts a retry that is whole in the place of the earlier answer, and gives that one. */
+function takeOver(conversation, turn) {
+  const earlier = conversation.turns.find((each) => each.sent === turn.retries);
+  if (!earlier || turn.state !== "done") return undefined;
+  if (earlier.result.stop_reason === "end" && turn.result.stop_reason !== "end") return undefined;
+  conversation.turns = conversation.turns.filter((each) => each !== earlier);
+  turn.retries = undefined;
+  return earlier;
 }
 
 /** A continuation expires, and may not outlive a restart. Then the history stands in for it. */
@@ -109,8 +139,13 @@ async function* evenIfExpired(path, body, signal) {
   }
 }
 
-function refuse(turn, { code, message, retryAfter }) {
-  turn.error = { code, message, retry_after: retryAfter };
-  // An approval that never got through can be given again, unless its token is what was wrong.
-  end(turn, turn.pause && code !== "invalid_request" ? "approval" : "failed");
+function refuse(turn, { code, message, retry_after }) {
+  turn.error = { code, message, retry_after };
+  if (!turn.pause) return end(turn, "failed");
+  // Only the bridge's own no shows that an approval did not get through.
+  const certain = code !== "unreachable" && !code.startsWith("HTTP");
+  if (certain && !turn.pause.unanswered) turn.granted = undefined;
+  // It can be given again, unless its token is what was wrong.
+  turn.lapsed = code === "invalid_request";
+  end(turn, turn.lapsed ? "failed" : "approval");
 }

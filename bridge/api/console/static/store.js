@@ -29,19 +29,21 @@ async function transact(mode, work) {
   });
 }
 
-const turnsOf = (id) => IDBKeyRange.bound([id, -Infinity], [id, Infinity]);
+const turnsOf = (id, from = -Infinity) => IDBKeyRange.bound([id, from], [id, Infinity]);
 
 /** Without their turns. */
 export const listConversations = () => transact("readonly", (all) => all.getAll());
 
-export async function loadTurns(id) {
-  return (await transact("readonly", (_, turns) => turns.getAll(turnsOf(id)))).map(parse);
+/** Those that were sent at `from` or later. */
+export async function loadTurns(id, from) {
+  return (await transact("readonly", (_, turns) => turns.getAll(turnsOf(id, from)))).map(parse);
 }
 
-export function saveTurn({ id, agent, title, updated }, turn) {
+export function saveTurn({ id, agent, title, updated }, turn, replaced) {
   return transact("readwrite", (conversations, turns) => {
     conversations.put({ id, agent, title, updated });
     turns.put(JSON.stringify(turn), [id, turn.sent]);
+    if (replaced) turns.delete([id, replaced.sent]);
   });
 }
 

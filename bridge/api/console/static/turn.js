@@ -1,50 +1,73 @@
 // A turn as plain data, built up from its events.
 //
 // Its `state` is "running", "approval", "done", "failed", "stopped" or "interrupted". Its `parts`
-// are {type: "text"}, {type: "note"} and {type: "tool"}; a sub-agent's tool has parts of its own.
+// are {type: "text"}, {type: "note"} and {type: "tool"}; a call that starts another agent has that
+// one's parts. `granted` holds the calls that were approved, until each is heard of again.
+// `retries` is the `sent` of an answer that this turn replaces once it is whole.
+//
+// Turns are stored as they are, so one from an earlier release lacks the newer fields.
 
-// The bridge adds this to the text for clients that show nothing else. It is not the agent's speech.
-const NOTICE = /\[(Stopped|Paused) [^\n[]*\]$/;
-
-export function newTurn({ message, images, tier, sent }) {
-  return { message, images, tier, sent, state: "running", parts: [], warnings: [], seconds: 0 };
+export function newTurn({ message, images, files, tier, context, sent, retries }) {
+  const question = { message, images, files, tier, context, sent, retries };
+  return { ...question, state: "running", parts: [], warnings: [], seconds: 0 };
 }
 
 export function apply(turn, event) {
-  const parts = event.parent ? (callFor(turn.parts, event)?.parts ?? turn.parts) : turn.parts;
-  HANDLERS[event.event]?.(turn, event, parts);
+  const above = event.parent && callAbove(turn, event);
+  if (above?.outcome) above.handedOff = true; // only a hand-off's agent starts after its call ends
+  HANDLERS[event.event]?.(turn, event, (above || turn).parts);
 }
 
 /** Whatever was still going on has no result, and never will. */
 export function end(turn, state) {
   turn.state = state;
   settleText(turn.parts);
-  for (const call of running(turn.parts)) call.outcome = "cancelled";
+  for (const call of allCalls(turn.parts)) {
+    const waits = call.outcome === "paused";
+    if (!call.outcome || (waits && state !== "approval")) call.outcome = "cancelled";
+  }
 }
+
+/** For a turn that lost its stream. If its approval may never have arrived, that is still open. */
+export const breakOff = (turn, state) => end(turn, turn.pause ? "approval" : state);
+
+export const isRunning = (conversation) => conversation?.turns?.at(-1)?.state === "running";
 
 export function spoken(turn) {
   const texts = turn.parts.filter((part) => part.type === "text");
   return texts.map((part) => part.text.trim()).join("\n\n");
 }
 
-export function running(parts) {
-  const calls = parts.filter((part) => part.type === "tool" && !part.outcome);
-  return calls.flatMap((call) => [call, ...running(call.parts)]);
+/** At every depth, each before those that it led to. */
+export function allCalls(parts) {
+  const calls = parts.filter((part) => part.type === "tool");
+  return calls.flatMap((call) => [call, ...allCalls(call.parts)]);
+}
+
+/** The calls of which it is not known whether they ran. One that led to others plainly did. */
+export function inDoubt({ parts, granted = [] }) {
+  const lost = (call) =>
+    call.outcome === "cancelled" && !call.paused && !allCalls(call.parts).length;
+  return [...granted, ...allCalls(parts).filter(lost)];
 }
 
 const HANDLERS = {
   step_started: (_turn, _event, parts) => settleText(parts),
 
-  text_delta(_turn, { text }, parts) {
-    openText(parts).text += text;
+  // A notice is for clients that show nothing else. It is not the agent's speech.
+  text_delta(_turn, { text, notice }, parts) {
+    if (!notice) openText(parts).text += text;
   },
 
   text_reset(_turn, _event, parts) {
     discard(parts, (part) => part.open);
   },
 
-  model_finished(_turn, event, parts) {
-    if (event.interim_text.trim()) {
+  model_finished(turn, event, parts) {
+    const said = event.interim_text.trim();
+    if (said) {
+      // The member of a team that gives the answer streams as if it were the whole team.
+      if (event.parent) discard(turn.parts, (part) => part.open && part.text.trim() === said);
       openText(parts).text = event.interim_text; // whether it was streamed or not
       settleText(parts);
     }
@@ -54,15 +77,27 @@ const HANDLERS = {
     }
   },
 
-  tool_started(turn, { id, agent, parent, name, label, input }, parts) {
+  tool_started(turn, { id, agent, name, label, input }, parts) {
     settleText(parts);
-    const approved = !parent && turn.approved?.includes(id);
+    const same = (call) => call.id === id && call.name === name && (call.agent ?? agent) === agent;
+    const paused = parts.find((part) => part.outcome === "paused" && same(part));
+    if (paused) return Object.assign(paused, { outcome: undefined, paused: undefined });
+    const approved = discard(turn.granted ?? [], same);
     parts.push({ type: "tool", id, agent, name, label, input, approved, parts: [] });
   },
 
-  tool_finished(turn, { id, agent, name, outcome, seconds, result }) {
-    const same = (call) => call.id === id && call.agent === agent && call.name === name;
-    Object.assign(running(turn.parts).find(same) ?? {}, { outcome, seconds, result });
+  tool_finished(turn, { id, agent, outcome, seconds, result }, parts) {
+    const same = (call) => call.id === id && call.agent === agent && !call.outcome;
+    const call = parts.find(same) ?? allCalls(turn.parts).find(same) ?? {};
+    const ending = outcome === "paused" ? { paused: true } : { result };
+    Object.assign(call, { outcome, seconds: (call.seconds ?? 0) + seconds }, ending);
+  },
+
+  // A blocked input or answer fails the turn, whose error says why.
+  blocked(_turn, { guard, what, name, reason }, parts) {
+    const subject = { call: "a call of", result: "the result of" }[what];
+    const text = `The guard ${guard} blocked ${subject} ${name}: ${reason}`;
+    if (subject) parts.push({ type: "note", text });
   },
 
   note(_turn, { hook, text }, parts) {
@@ -79,9 +114,8 @@ const HANDLERS = {
   },
 
   turn_finished(turn, { event: _name, seconds, calls, resume_token: token, ...result }) {
-    const last = turn.parts.findLast((part) => part.open);
-    if (last && result.stop_reason !== "end") last.text = last.text.replace(NOTICE, "");
     turn.seconds += seconds;
+    turn.granted = undefined;
     turn.result = result;
     turn.pause = token && { calls, token };
     end(turn, token ? "approval" : "done");
@@ -95,9 +129,10 @@ const HANDLERS = {
   },
 };
 
-// Events name a sub-agent but not the call, so parallel calls to one sub-agent share the last.
-function callFor(parts, { agent, parent }) {
-  return running(parts).findLast((call) => call.agent === parent && call.label === `ask_${agent}`);
+// Two agents may use the same id, and so may two runs of one.
+function callAbove({ parts }, { parent, parent_call: id }) {
+  const calls = allCalls(parts).filter((call) => call.id === id && call.agent === parent);
+  return calls.findLast((call) => !call.outcome) ?? calls.at(-1);
 }
 
 function openText(parts) {
@@ -110,7 +145,9 @@ function settleText(parts) {
   for (const part of parts) delete part.open;
 }
 
-function discard(parts, test) {
-  const index = parts.findIndex(test);
-  if (index >= 0) parts.splice(index, 1);
+/** Removes the first that passes `test`, and says whether there was one. */
+function discard(items, test) {
+  const index = items.findIndex(test);
+  if (index >= 0) items.splice(index, 1);
+  return index >= 0;
 }

@@ -1,10 +1,15 @@
-// The message box, with its images, tier, and send and stop buttons.
+// The message box, with its files, tier and context, and the send and stop buttons.
 
 import { byId, fill, h, icon, kept } from "../dom.js";
+import { isPicture, read } from "../files.js";
 import { recall, remember } from "../preferences.js";
+import { ContextField } from "./context.js";
 
-const MAX_IMAGES = 20; // in one message
-const MAX_IMAGE_BYTES = 32 * 1024 * 1024; // as the bridge's own limit
+const MAX_FILES = 20; // in one message
+// As the bridge's own limits.
+const MAX_IMAGE_MIB = 32;
+const MAX_FILE_MIB = 64;
+const UNREAD_IMAGES = /^image\/(hei[cf]|jxl|jp2|x-icon|vnd\.microsoft\.icon|vnd\.adobe\.photoshop)/;
 
 const box = byId("message");
 const problem = byId("composer-problem");
@@ -12,11 +17,16 @@ const problem = byId("composer-problem");
 const touch = matchMedia("(pointer: coarse)");
 
 export class Composer {
-  #images = [];
+  #files = [];
+  #reading = 0; // files that are not attached yet
+  #tier;
+  #context;
   #agent;
   #busy = false;
 
-  constructor(onSend, onStop) {
+  constructor(onSend, onStop, onContext) {
+    this.#context = new ContextField(onContext);
+    byId("tier").addEventListener("change", ({ target }) => (this.#tier = target.value));
     box.value = recall("draft");
     box.addEventListener("input", () => this.#edited());
     box.addEventListener("keydown", (event) => {
@@ -36,11 +46,25 @@ export class Composer {
       onStop();
       this.focus();
     });
-    this.#listenForImages();
+    this.#listenForFiles();
   }
 
-  get tier() {
-    return byId("tier").value || undefined;
+  /** What holds from one message to the next. */
+  get choices() {
+    const tier = this.#agent?.tiers.includes(this.#tier) ? this.#tier : undefined;
+    return { tier, context: this.#context.value };
+  }
+
+  set choices({ tier, context }) {
+    [this.#tier, this.#context.value] = [tier, context];
+  }
+
+  /** Puts a message that was sent back in the box, beside whatever is there. */
+  restore({ message, images, files = [] }) {
+    if (!box.value.includes(message)) box.value = `${message}\n\n${box.value}`.trim();
+    this.#files = [...new Set([...images, ...files, ...this.#files])];
+    this.#edited();
+    this.focus();
   }
 
   focus() {
@@ -56,23 +80,26 @@ export class Composer {
     byId("send").disabled = !this.#ready;
     if (!agent) return;
     box.placeholder = `Message ${agent.title}`;
-    byId("attach").hidden = !agent.vision;
     const tier = byId("tier");
     const options = () => [
       new Option("Default tier", ""),
       ...agent.tiers.map((each) => new Option(each)),
     ];
     fill(tier, kept(tier, "options", agent.tiers.join(), options)).hidden = !agent.tiers.length;
+    const chosen = this.choices.tier ?? "";
+    if (tier.value !== chosen) tier.value = chosen;
     if (appears) this.#edited();
   }
 
   get #ready() {
-    return !this.#busy && (box.value.trim() !== "" || this.#images.length > 0);
+    return !this.#busy && !this.#reading && (box.value.trim() !== "" || this.#files.length > 0);
   }
 
   #take() {
-    const question = { message: box.value.trimEnd(), images: this.#images, tier: this.tier };
-    [box.value, this.#images, problem.textContent] = ["", [], ""];
+    const images = this.#files.filter(isPicture);
+    const files = this.#files.filter((each) => !isPicture(each));
+    const question = { message: box.value.trimEnd(), images, files, ...this.choices };
+    [box.value, this.#files, problem.textContent] = ["", [], ""];
     this.#edited();
     return question;
   }
@@ -82,25 +109,27 @@ export class Composer {
     box.style.height = "auto";
     box.style.height = `${box.scrollHeight}px`;
     byId("send").disabled = !this.#ready;
-    const thumbnail = (image) => kept(image, "thumbnail", null, () => this.#thumbnail(image));
-    fill(byId("attachments"), this.#images.map(thumbnail));
+    const thumbnail = (file) => kept(file, "thumbnail", null, () => this.#thumbnail(file));
+    fill(byId("attachments"), this.#files.map(thumbnail));
   }
 
-  #thumbnail(image) {
+  #thumbnail(file) {
     const onclick = () => {
-      this.#images = this.#images.filter((each) => each !== image);
+      this.#files = this.#files.filter((each) => each !== file);
       this.#edited();
       this.focus();
     };
     return h(
       "li",
       null,
-      h("img", { src: image.url, alt: image.name }),
-      h("button", { type: "button", "aria-label": `Remove ${image.name}`, onclick }, icon("close")),
+      isPicture(file)
+        ? h("img", { src: file.url, alt: file.name })
+        : h("div.row", null, icon("file"), h("span", null, file.name)),
+      h("button", { type: "button", "aria-label": `Remove ${file.name}`, onclick }, icon("close")),
     );
   }
 
-  #listenForImages() {
+  #listenForFiles() {
     const picker = byId("files");
     byId("attach").addEventListener("click", () => picker.click());
     picker.addEventListener("change", async () => {
@@ -126,35 +155,31 @@ export class Composer {
 
   async #attach(files) {
     const faults = new Set();
+    this.#reading += 1;
     for (const file of files) {
       try {
         this.#check(file);
-        const url = await dataUrl(file);
-        this.#images.push({ name: file.name, url });
+        const attached = await read(file);
+        this.#files.push(attached);
       } catch (error) {
         faults.add(error.message);
       }
     }
+    this.#reading -= 1;
     problem.textContent = [...faults].join(" ");
     this.#edited();
     this.focus();
   }
 
+  // Only what shows from outside. The bridge goes by the bytes, and names a file that it refuses.
   #check({ name, type, size }) {
-    if (!this.#agent.vision) throw new Error(`${this.#agent.title}'s model cannot see images.`);
-    // Without a type, the bridge goes by the bytes.
-    if (type && !type.startsWith("image/")) throw new Error(`${name} is not an image.`);
-    if (size > MAX_IMAGE_BYTES)
-      throw new Error(`${name} is over ${MAX_IMAGE_BYTES / 2 ** 20} MiB.`);
-    if (this.#images.length >= MAX_IMAGES) throw new Error(`A message takes ${MAX_IMAGES} images.`);
+    const image = type.startsWith("image/") && type !== "image/svg+xml"; // which is read as text
+    const most = image ? MAX_IMAGE_MIB : MAX_FILE_MIB;
+    if (image && !this.#agent.vision)
+      throw new Error(`${this.#agent.title}'s model cannot see images.`);
+    if (UNREAD_IMAGES.test(type)) throw new Error(`Save ${name} as a JPEG or PNG first.`);
+    if (size === 0) throw new Error(`${name} is empty.`);
+    if (size > most * 2 ** 20) throw new Error(`${name} is over ${most} MiB.`);
+    if (this.#files.length >= MAX_FILES) throw new Error(`A message takes ${MAX_FILES} files.`);
   }
-}
-
-function dataUrl(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(reader.result);
-    reader.onerror = () => reject(new Error(`${file.name} could not be read.`));
-    reader.readAsDataURL(file);
-  });
 }

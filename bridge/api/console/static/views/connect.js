@@ -1,5 +1,6 @@
 // How to reach this bridge from other programs. The user's key is never written out.
 
+import { desktopEntry } from "../api.js";
 import { byId, h } from "../dom.js";
 import { codeBlock } from "./pieces.js";
 
@@ -10,12 +11,19 @@ const BEARER = '"Authorization: Bearer $BRIDGE_KEY"';
 
 // Each gives what to do, and the label and text of what to copy.
 const CLIENTS = {
-  "Claude Desktop": () => [
-    "Run this beside agents.yaml, add what it prints to claude_desktop_config.json (Settings, " +
-      "Developer, Edit Config), and restart Claude Desktop. It starts a bridge of its own.",
-    "shell",
-    "agent-bridge client-config claude-desktop",
-  ],
+  "Claude Desktop": async (facts) => {
+    const entry = !facts.keyed && (await desktopEntry());
+    const place =
+      "claude_desktop_config.json (Settings, Developer, Edit Config), and restart Claude Desktop.";
+    if (entry) {
+      const advice =
+        `Add this to ${place} It starts a bridge of its own on this machine, so put your ` +
+        "providers' keys in the .env beside agents.yaml.";
+      return [advice, "json", JSON.stringify(entry, null, 2)];
+    }
+    const advice = `Run this on your machine, with Node.js, add what it prints to ${place}`;
+    return [advice, "shell", throughMcpRemote(facts)];
+  },
   "Claude Code": ({ base, keyed }) => [
     "Run this in your project. Each agent becomes a tool.",
     "shell",
@@ -60,11 +68,33 @@ const CLIENTS = {
   ],
 };
 
+// Claude Desktop starts programs without the shell's PATH, so its entry needs full paths. Only the
+// machine that it runs on knows those.
+function throughMcpRemote({ base, keyed }) {
+  const key = keyed ? ', AUTH_HEADER: "Bearer " + process.env.BRIDGE_KEY' : "";
+  const script = [
+    "const [command, ...args] = process.argv.slice(1);",
+    `const env = {PATH: process.env.PATH${key}};`,
+    `const mcpServers = {"${NAME}": {command, args, env}};`,
+    "console.log(JSON.stringify({mcpServers}, null, 2));",
+  ];
+  return command(
+    `node -e ${quoted(`\n  ${script.join("\n  ")}\n`)} "$(command -v npx)"`,
+    `-y mcp-remote ${quoted(`${base}mcp`)}${base.startsWith("http:") ? " --allow-http" : ""}`,
+    keyed && "--header 'Authorization:${AUTH_HEADER}'",
+  );
+}
+
+let chosen;
+
 /** `agent` is the name of one that the bridge has listed. */
 export function showConnect(agent, keyed) {
   const facts = { base: new URL(".", location).href, agent: agent ?? "AGENT", keyed };
-  const show = (client) => {
-    const [advice, label, text] = CLIENTS[client](facts);
+  const show = async (client) => {
+    chosen = client;
+    byId("recipe").replaceChildren();
+    const [advice, label, text] = await CLIENTS[client](facts);
+    if (chosen !== client) return;
     const hint = text.includes("BRIDGE_KEY") ? " Set BRIDGE_KEY to your key first." : "";
     byId("recipe").replaceChildren(h("p", null, advice + hint), codeBlock(label, text));
   };

@@ -15,7 +15,7 @@ export function drawHeader(agent, conversation) {
   byId("conversation-tools").hidden = !conversation;
 }
 
-export function drawBanners({ agent, missing, bridge, storage }) {
+export function drawBanners({ agent, missing, bridge, storage, renewal }) {
   const banners = [];
   if (bridge) {
     if (bridge.code !== "unauthorized") banners.push(["error", "No connection", bridge.message]);
@@ -30,6 +30,7 @@ export function drawBanners({ agent, missing, bridge, storage }) {
     const reasons = failing(agent).map(({ name, detail }) => `${name}: ${detail}`);
     banners.push([agent.status === "error" ? "error" : "warning", title, ...reasons]);
   }
+  if (renewal) banners.push(["warning", "Your budget is spent", `It is renewed on ${renewal}`]);
   if (storage) {
     const advice = "Export what you want to keep, and delete what you do not.";
     banners.push(["warning", "This browser is not saving conversations", storage, advice]);

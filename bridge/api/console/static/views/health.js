@@ -13,6 +13,6 @@ export const failing = (agent) => agent.dependencies.filter((each) => each.statu
 export function trouble(agent) {
   if (agent.status === "ok") return "";
   const [failed] = failing(agent);
-  if (failed) return failed.kind === "tools" ? "Its tools need mending" : `${failed.name} is down`;
+  if (failed) return failed.kind === "tools" ? "Its tools need fixing" : `${failed.name} is down`;
   return "Starting";
 }

@@ -1,18 +1,22 @@
 // Asks for a key, and keeps it only once the bridge has accepted it.
 
-import { hasKey, listAgents, setKey } from "../api.js";
+import { listAgents } from "../api.js";
 import { byId } from "../dom.js";
+import { hasKey, setKey, signOut } from "../key.js";
 import { sentence } from "./pieces.js";
 
 const dialog = byId("key-dialog");
 const input = byId("key-input");
 const problem = byId("key-problem");
 
+byId("key-cancel").addEventListener("click", () => dialog.close());
+dialog.addEventListener("close", () => (input.value = ""));
+
 export function askForKey(onChange) {
   if (dialog.open) return;
   const finish = (key) => {
-    setKey(key, { lasting: byId("key-remember").checked });
-    input.value = "";
+    if (key) setKey(key, { lasting: byId("key-remember").checked });
+    else signOut();
     dialog.close();
     onChange();
   };
@@ -22,6 +26,7 @@ export function askForKey(onChange) {
     event.preventDefault();
     const key = input.value.trim().replace(/^Bearer\s+/i, "");
     const fault = await faultOf(key);
+    if (!dialog.open) return; // it was cancelled meanwhile
     problem.replaceChildren(...sentence(fault));
     if (fault) input.select();
     else finish(key);

@@ -12,6 +12,7 @@ const marked = new Marked({
   // To marked, `undefined` is "not found here", and `false` is "do as you would have".
   tokenizer: {
     html: () => undefined,
+    del: (source) => (source.startsWith("~~") ? false : undefined), // one ~ is "to", or "about"
     tag: (source) => (/^<br ?\/?>/i.test(source) ? false : undefined), // models put it in tables
   },
   renderer: {

@@ -1,22 +1,20 @@
 // What happened within a turn: text, tool calls, sub-agents and notes.
 
 import { fill, h, icon, kept } from "../dom.js";
+import { OUTCOMES } from "../endings.js";
+import { received } from "../files.js";
 import { duration, excerpt } from "../format.js";
 import { exact } from "../json.js";
+import { filesView } from "./files.js";
 import { markdown } from "./markdown.js";
 import { codeBlock, note } from "./pieces.js";
 
 const PREVIEW_CHARS = 120;
-const OUTCOMES = {
-  error: "failed",
-  invalid: "invalid call",
-  timeout: "timed out",
-  refused: "refused",
-  cancelled: "cancelled",
-};
+const ICONS = { ok: "check", paused: "shield", cancelled: "alert" };
 
-export function partView(part) {
-  if (part.type === "tool") return toolView(part);
+/** `entries` are the turn's transcript, once it has one. */
+export function partView(part, entries) {
+  if (part.type === "tool") return toolView(part, entries);
   const view = kept(part, "view", part.text, () =>
     (part.type === "text" ? markdown : note)(part.text),
   );
@@ -24,44 +22,55 @@ export function partView(part) {
   return view;
 }
 
-function toolView(call) {
+function toolView(call, entries) {
+  const details = kept(call, "details", null, () => h("details"));
   // A result can be long, so it is drawn only once someone looks.
-  const ontoggle = () => toolView(call);
-  const details = kept(call, "details", null, () => h("details", { ontoggle }));
+  details.ontoggle = () => toolView(call, entries);
+  const files = kept(call, "files", entries, () => filesOf(call, entries));
   const summary = kept(call, "summary", null, () => h("summary.row"));
+  const state = `${call.outcome} ${files.length}`;
   fill(
     summary,
-    kept(call, "line", call.outcome, () => line(call)),
+    kept(call, "line", state, () => line(call, files)),
   );
-  fill(details, summary, details.open && kept(call, "body", call.outcome, () => body(call)));
+  fill(details, summary, details.open && kept(call, "body", state, () => body(call, files)));
+  const parts = call.parts.map((part) => partView(part, entries));
   const inner = kept(call, "inner", null, () => h("div.inner"));
   return fill(
     kept(call, "view", null, () => h("div.tool")),
     details,
-    call.parts.length > 0 && fill(inner, call.parts.map(partView)),
+    parts.length > 0 && fill(inner, parts),
   );
 }
 
-function line(call) {
+// Events carry only a result's text. Ids repeat between agents, so that must agree too.
+function filesOf({ id, result }, entries = []) {
+  const entry = entries.find((each) => each.tool_call_id === id && each.content === result);
+  return [...(entry?.images ?? []), ...(entry?.files ?? [])].map(received);
+}
+
+function line(call, files) {
   const values = Object.values(call.input);
   const preview = values.map((each) => (typeof each === "string" ? each : JSON.stringify(each)));
-  const ending = call.outcome === "ok" ? "check" : "close";
+  const tag = call.outcome === "paused" ? "span.tag" : "span.tag.bad";
   return [
-    icon(call.outcome ? ending : "spinner"),
+    icon(call.outcome ? (ICONS[call.outcome] ?? "close") : "spinner"),
     h("span.name", null, call.name),
     h("span.preview", null, excerpt(preview.join(", "), PREVIEW_CHARS)),
+    files.length > 0 && icon("clip"),
     call.approved && h("span.tag", null, "approved"),
-    call.outcome in OUTCOMES && h("span.tag.bad", null, OUTCOMES[call.outcome]),
+    call.outcome in OUTCOMES && h(tag, null, OUTCOMES[call.outcome]),
     h("span.time", null, call.outcome ? call.seconds >= 0 && duration(call.seconds) : "running"),
     icon("chevron"),
   ];
 }
 
-function body(call) {
+function body(call, files) {
   return h(
     "div.body",
     null,
     codeBlock("arguments", exact(call.input)),
     call.result && codeBlock("result", call.result),
+    filesView(files),
   );
 }

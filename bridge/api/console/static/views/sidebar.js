@@ -1,6 +1,7 @@
 // The lists of agents and conversations, and the drawer that holds them on a narrow screen.
 
 import { byId, fill, h, icon, kept } from "../dom.js";
+import { isRunning } from "../turn.js";
 import { dot, trouble } from "./health.js";
 import { avatar } from "./pieces.js";
 
@@ -26,11 +27,13 @@ function agentItem(agent, current) {
   ]);
 }
 
-function conversationItem({ id, title, agent, stopper }, current, agents) {
+function conversationItem(conversation, current, agents) {
+  const { id, title, agent } = conversation;
+  const running = isRunning(conversation);
   const speaker = agents.find((each) => each.name === agent)?.title ?? agent;
-  return item(`#/conversation/${id}`, current, `${speaker} ${!stopper}`, () => [
+  return item(`#/conversation/${id}`, current, `${speaker} ${running}`, () => [
     h("span.label", null, h("span", { dir: "auto" }, title), h("small", null, speaker)),
-    stopper && icon("spinner"),
+    running && icon("spinner"),
   ]);
 }
 

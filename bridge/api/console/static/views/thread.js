@@ -1,46 +1,50 @@
 // One turn of a conversation: the question, the answer, and how it ended.
 
 import { byId, fill, h, icon, kept } from "../dom.js";
+import { doubts, earlyStop, ENDINGS, RETRYING } from "../endings.js";
+import { received } from "../files.js";
 import { count, dollars, duration, excerpt } from "../format.js";
 import { exact } from "../json.js";
-import { running, spoken } from "../turn.js";
+import { allCalls, spoken } from "../turn.js";
+import { pairs } from "./context.js";
+import { filesView } from "./files.js";
 import { partView } from "./parts.js";
 import { avatar, callout, codeBlock, copyButton, note, sentence } from "./pieces.js";
 
 const NEAR_END_PX = 60;
 const ANNOUNCED_CHARS = 500;
-const EARLY_STOPS = {
-  max_steps: "The agent reached its limit of steps, so this may be incomplete.",
-  max_tokens: "The answer was cut off at the token limit.",
-  loop: "The agent kept making the same calls, so this may be incomplete.",
-  budget: "The agent reached its limit on tokens, cost or time, so this may be incomplete.",
-  refusal: "The model declined to answer.",
-};
-const ENDINGS = {
-  stopped: "You stopped this turn.",
-  interrupted: "This turn was interrupted: the page was closed, or the connection was lost.",
-};
+const FAILURES = { blocked: "A guard blocked this turn", rate_limited: "A limit was reached" };
+const LAPSED =
+  "An approval can be answered once, within an hour and with the same key, and a restart of the " +
+  "bridge can end it. Send the message again to be asked anew.";
 
 /** `actions` is given for the last turn alone, since only that one can be taken further. */
 export function turnView(turn, agent, actions) {
-  const { state, seconds, error, warnings } = turn;
+  const { state, seconds, error, warnings, result } = turn;
   const progress = JSON.stringify([state, seconds, error, !actions]);
   const { pose, actions: offered } = personaAnswer(turn) ?? {};
-  const thinking = state === "running" && !turn.parts.at(-1)?.open && !running(turn.parts).length;
+  const busy = () => turn.parts.at(-1)?.open || allCalls(turn.parts).some((call) => !call.outcome);
+  const thinking = state === "running" && !busy();
+  const other = result?.answered_by !== agent.name && result?.answered_by;
+  const heading = [agent.title, agent.position, pose, other].join();
   const answer = fill(
     kept(turn, "answer", null, () => h("div.answer")),
-    kept(turn, "speaker", [agent.title, agent.position, pose].join(), () => speaker(agent, pose)),
+    kept(turn, "speaker", heading, () => speaker(agent, pose, other)),
     parts(turn),
+    result?.files && kept(turn, "files", result, () => filesView(result.files.map(received))),
     thinking && kept(turn, "working", null, working),
     kept(turn, "warnings", warnings.length, () => warnings.map(warning)),
     kept(turn, "ending", progress, () => [
       ending(turn),
-      state === "approval" && approval(turn.pause.calls, actions),
+      !["running", "approval"].includes(state) && doubts(turn) && warning(doubts(turn)),
+      state === "approval" && approval(turn, agent, actions),
       actions && choices(offered ?? [], actions.say),
       !["running", "approval"].includes(state) && footer(turn, actions),
     ]),
   );
-  const asked = kept(turn, "question", null, () => question(turn));
+  const asked = kept(turn, "question", turn.retries, () =>
+    turn.retries ? note(RETRYING) : question(turn),
+  );
   const article = kept(turn, "view", null, () => h("article.turn"));
   return fill(article, asked, answer);
 }
@@ -57,55 +61,58 @@ function parts(turn) {
   const json = output != null && turn.parts.findLast((part) => part.type === "text");
   const block = () => codeBlock("json", exact(output));
   return turn.parts.map((part) =>
-    part === json ? kept(part, "json", null, block) : partView(part),
+    part === json ? kept(part, "json", null, block) : partView(part, turn.result?.messages),
   );
 }
 
-function question({ message, images }) {
+function question({ message, images, files = [], context }) {
   return h(
     "div.question",
     null,
     h("h2.unseen", null, "You"),
-    images.length > 0 &&
-      h(
-        "div.images",
-        null,
-        images.map(({ url, name }) => h("img", { src: url, alt: name })),
-      ),
+    filesView([...images, ...files]),
     message && h("p", { dir: "auto" }, message),
+    context && h("small", { title: "Context" }, pairs(context).join(", ")),
   );
 }
 
-function speaker(agent, pose) {
+function speaker(agent, pose, other) {
   const tag = pose && h("span.tag", { title: "Pose" }, h("span.unseen", null, "Pose: "), pose);
-  return h("h2.speaker.row", null, avatar(agent), agent.title, tag);
+  const answerer = other && h("span.tag", null, `answered by ${other}`);
+  return h("h2.speaker.row", null, avatar(agent), agent.title, tag, answerer);
 }
 
 const working = () =>
   h("p.working", { role: "img", "aria-label": "Working" }, h("i"), h("i"), h("i"));
 const warning = (text) => callout("warning", "", h("p", null, sentence(text)));
 
-function ending({ state, error, result }) {
-  if (error) return failure(error);
-  if (state in ENDINGS) return note(ENDINGS[state]);
-  const early = state === "done" && EARLY_STOPS[result.stop_reason];
-  return early && warning(early);
+function ending(turn) {
+  if (turn.lapsed) return callout("warning", "This approval has lapsed", h("p", null, LAPSED));
+  if (turn.error) return failure(turn.error);
+  if (turn.state in ENDINGS) return note(ENDINGS[turn.state]);
+  return earlyStop(turn) && warning(earlyStop(turn));
 }
 
 function failure({ code, message, retry_after: wait }) {
+  const time = wait < 60 ? `${Math.ceil(wait)} s` : wait && duration(wait);
   return callout(
     "error",
-    ["The request failed ", h("code", null, code)],
-    h("p", null, sentence(message), wait && ` Try again in ${Math.ceil(wait)} s.`),
+    [FAILURES[code] ?? "The request failed", " ", h("code", null, code)],
+    h("p", null, sentence(message), wait && ` Try again in ${time}.`),
   );
 }
 
-function approval(calls, actions) {
+function approval({ pause: { calls }, granted }, agent, actions) {
   const button = (kind, label, approve) => {
-    // The second click of a double click could land on the turn's next approval.
-    const onclick = ({ detail: clicks }) => clicks <= 1 && actions.decide(approve);
+    const onclick = () => actions.decide(approve);
     return h(`button.button${kind}`, { disabled: !actions, onclick }, label);
   };
+  const known = granted?.length
+    ? "You approved this, but no answer came, so it may have run. To answer again is safe, since " +
+      "an approval counts once."
+    : "Nothing below has run. These are the exact arguments.";
+  const shown = (call) =>
+    codeBlock(`${call.agent ?? agent.name} asks to run ${call.name}`, exact(call.input));
   const several = calls.length > 1;
   return h(
     "div.approval",
@@ -116,8 +123,8 @@ function approval(calls, actions) {
       icon("shield"),
       several ? `Run these ${calls.length} tools?` : "Run this tool?",
     ),
-    h("p", null, "Nothing below has run. These are the exact arguments."),
-    calls.map((call) => codeBlock(call.name, exact(call.input))),
+    h("p", null, known),
+    calls.map(shown),
     h(
       "div.row.buttons",
       null,
@@ -143,13 +150,15 @@ function footer(turn, actions) {
   const done = turn.state === "done";
   const retry = done
     ? h("button.icon-button.small", { "aria-label": "Retry", title: "Retry" }, icon("retry"))
-    : h("button.button", null, icon("retry"), "Retry");
+    : h("button.button", null, icon("retry"), turn.lapsed ? "Send again" : "Retry");
   retry.addEventListener("click", () => actions.retry());
+  const edit = h("button.button.quiet", { onclick: () => actions.edit(turn) }, "Edit");
   return h(
     "footer.row",
     null,
     done && text && copyButton("Copy the answer", text),
     actions && retry,
+    actions && turn.state === "failed" && !turn.lapsed && edit,
     done &&
       h(
         "span.figures",
