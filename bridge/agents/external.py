@@ -14,6 +14,8 @@ from bridge.core.messages import assistant
 from bridge.core.run import Run
 from bridge.core.turn import Form, Mismatch, Output, Reply, Transcript, Turn
 
+NO_SESSION = "continuation was ignored: this agent keeps no session. Pass `history`"
+
 
 class RemoteSettings(AgentSettings):
     """Not in `remote.py`, so that reading a kind's keys imports no HTTP client."""
@@ -29,6 +31,12 @@ class Answerer(Protocol):
         """Submit the turn, once. What must be undone afterwards goes to `run.defer`."""
 
 
+def with_own(turn: Turn, settings: AgentSettings, form: Form | None) -> Turn:
+    """With the agent's instructions before the turn's, and its form where the turn has none."""
+    instructions = "\n\n".join(filter(None, [settings.instructions, turn.instructions]))
+    return replace(turn, instructions=instructions, form=turn.form or form)
+
+
 class ExternalAgent:
     def __init__(
         self, settings: AgentSettings, answerer: Answerer, *, keeps_session: bool = False
@@ -40,10 +48,9 @@ class ExternalAgent:
 
     async def respond(self, turn: Turn, run: Run) -> Reply:
         if turn.continuation and not self._keeps_session:
-            run.warn("continuation was ignored: this agent keeps no session. Pass `history`")
+            run.warn(NO_SESSION)
             turn = replace(turn, continuation=None)
-        instructions = "\n\n".join(filter(None, [self._settings.instructions, turn.instructions]))
-        turn = replace(turn, instructions=instructions, form=turn.form or self._form)
+        turn = with_own(turn, self._settings, self._form)
         # Half a JSON document is of no use to a reader, and it may yet fail its check.
         streams = run.streams and not turn.form
         with Reporter(self._answerer.peer, run, self._settings.type, streams=streams) as reporter:

@@ -2,7 +2,7 @@
 
 import asyncio
 import io
-from collections.abc import Coroutine, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Protocol, TypeVar
 from urllib.parse import urlsplit
@@ -20,6 +20,7 @@ from bridge.core.dependency import Health
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.run import Run
+from bridge.core.text import to_text
 from bridge.core.turn import Reply, Turn
 
 CONNECT_SECONDS = 10.0
@@ -75,7 +76,7 @@ class HttpReply(NamedTuple):
 
     @property
     def text(self) -> str:
-        return self.body.decode(errors="replace")
+        return to_text(self.body, "replace")
 
     @property
     def summary(self) -> str:
@@ -148,19 +149,24 @@ class RemoteAgent:
         return reply
 
     async def probe(self) -> None:
-        try:
-            async with asyncio.timeout(PROBE_SECONDS):
-                await self._remote.check()
-        except TimeoutError:
-            late = f"did not answer within {PROBE_SECONDS:g} s. Check that it is running"
-            self.health.set("error", self._remote.peer.error(late).message)
-        except BridgeError as error:
-            self.health.set("error", error.message)
-        else:
-            self.health.set("ok")
+        await probe_peer(self._remote.check, self._remote.peer, self.health)
 
     async def close(self) -> None:
         """Nothing to close: a turn owns its connections, so its clean-up may outlive the agent."""
+
+
+async def probe_peer(check: Callable[[], Awaitable[object]], peer: Peer, health: Health) -> None:
+    """Bring `health` up to date. `check` raises `BridgeError`."""
+    try:
+        async with asyncio.timeout(PROBE_SECONDS):
+            await check()
+    except TimeoutError:
+        late = f"did not answer within {PROBE_SECONDS:g} s. Check that it is running"
+        health.set("error", peer.error(late).message)
+    except BridgeError as error:
+        health.set("error", error.message)
+    else:
+        health.set("ok")
 
 
 def remote_entry(
@@ -181,14 +187,3 @@ async def uninterrupted(work: Coroutine[Any, Any, T], run: Run) -> T:
     run.defer(lambda: asyncio.gather(task, return_exceptions=True))
     await asyncio.wait([task])
     return task.result()
-
-
-def text_at(value: Any, key: str) -> str:
-    """A peer's field, where it is text."""
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, str) else ""
-
-
-def object_at(value: Any, key: str) -> Json:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, dict) else {}

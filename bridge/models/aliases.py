@@ -6,8 +6,9 @@ from copy import deepcopy
 from typing import Any
 from urllib.parse import unquote
 
+from bridge.core.fields import as_list, as_object
 from bridge.core.messages import Json, Message, Part, ToolCall
-from bridge.schema.portable import as_list, as_object, resolve_ref, subschemas
+from bridge.schema.portable import resolve_ref, subschemas
 
 LEGAL = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 ILLEGAL = re.compile(r"[^A-Za-z0-9_.-]+")

@@ -8,10 +8,10 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from bridge.core.errors import ModelError
-from bridge.core.text import clip, redact_for_caller
+from bridge.core.fields import as_list, as_object
+from bridge.core.text import clip, redact_for_caller, to_text
 from bridge.models.codec import decode, encode
 from bridge.models.fallback import Outage
-from bridge.schema.portable import as_list, as_object
 
 MAX_ERROR_BYTES = 64 * 1024
 MAX_QUOTE_CHARS = 300
@@ -101,7 +101,7 @@ class Refused(Exception):
         try:
             body = decode(data)
         except ValueError:
-            body = data.decode(errors="replace")
+            body = to_text(data, "replace")
             if body.lstrip().startswith("<"):
                 title = re.search(r"<title>([^<]{1,200})", body, re.IGNORECASE)
                 body = f"a web page ({title[1]})" if title else "a web page"

@@ -6,13 +6,13 @@ from urllib.parse import quote
 
 from bridge.config import ModelSettings
 from bridge.config.providers import Habit
+from bridge.core.fields import as_object
 from bridge.core.model import ModelInfo
 from bridge.models.api import Api
 from bridge.models.codec import count
 from bridge.models.failures import Refused
 from bridge.models.fallback import Outage
 from bridge.models.provider import Provider
-from bridge.schema.portable import as_object
 
 # As Anthropic, vLLM, OpenRouter, Groq, llama.cpp and Mistral call it.
 WINDOW_KEYS = (

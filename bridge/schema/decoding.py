@@ -5,8 +5,9 @@ from typing import Any
 
 import orjson
 
+from bridge.core.fields import as_list, as_object
 from bridge.core.messages import Json
-from bridge.schema.portable import MAX_DEPTH, as_list, as_object, resolve_ref
+from bridge.schema.portable import MAX_DEPTH, resolve_ref
 from bridge.schema.rules import TYPES
 
 _TYPE_OF = {dict: "object", list: "array", str: "string", int: "integer", float: "number"}

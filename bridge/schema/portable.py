@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
+from bridge.core.fields import as_list, as_object
 from bridge.core.messages import Json
 
 MAX_DEPTH = 32  # anything deeper is offered as "any value"
@@ -102,11 +103,3 @@ def subschemas(schema: Any) -> Iterator[Json]:
         listed = (inner for key in LISTED for inner in as_list(schema.get(key)))
         for inner in (*named, *listed, *map(schema.get, (*SINGLE, "additionalProperties"))):
             yield from subschemas(inner)
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def as_object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}

@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from bridge.agents.external import NO_SESSION
 from bridge.catalog import Catalog, Entry
 from bridge.core.context import EVERY_NAME
 from bridge.core.errors import BridgeError
@@ -31,7 +32,6 @@ SEAL_SECONDS = 1e10  # each use prolongs a link, so the store alone can tell whe
 
 BEGINNING = Recalled("", 0)
 
-IGNORED = "continuation was ignored: this agent keeps no session. Pass `history`"
 LEFT_OUT = "[An earlier image was left out.]"
 
 
@@ -60,7 +60,7 @@ class Sessions:
             return replace(arguments, turn=own, warnings=[*arguments.warnings, *warnings])
 
         if not entry.keeps_session:
-            return going_on(turn.history, IGNORED)
+            return going_on(turn.history, NO_SESSION)
         key = _key((turn.continuation or "").strip().lower(), entry, origin)
         try:
             history, size = await self._read(key, origin)

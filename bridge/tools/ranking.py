@@ -6,8 +6,9 @@ import threading
 import weakref
 from collections.abc import Iterable
 
+from bridge.core.fields import as_list, as_object
 from bridge.core.tool import Tool
-from bridge.schema.portable import as_list, as_object, subschemas
+from bridge.schema.portable import subschemas
 
 MAX_QUERY_CHARS = 1000
 MAX_COLUMN_CHARS = 1000  # what comes later in a description is mostly examples

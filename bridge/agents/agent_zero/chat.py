@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from bridge.agents.agent_zero.mcp import McpSession
 from bridge.agents.prompt import compose, entries, warn_of_scans
-from bridge.agents.remote import HttpSession, RemotePeer, text_at, uninterrupted
+from bridge.agents.remote import HttpSession, RemotePeer, uninterrupted
 from bridge.agents.reporter import Reporter, Said
 from bridge.core.context import DATE
+from bridge.core.fields import text_at
 from bridge.core.messages import Json, Media
 from bridge.core.run import Run
 from bridge.core.seal import Sealer

@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 import aiohttp
 
-from bridge.agents.remote import MAX_RECEIVED_BYTES, HttpSession, RemotePeer, text_at
+from bridge.agents.remote import MAX_RECEIVED_BYTES, HttpSession, RemotePeer
+from bridge.core.fields import text_at
 from bridge.core.messages import Json
 
 # Hermes allows an address ten logins a minute, and would lock out a corrected password too.

@@ -10,14 +10,9 @@ import orjson
 from bridge.agents.hermes.login import Login
 from bridge.agents.hermes.socket import Socket
 from bridge.agents.prompt import TextEntry, compose, entries, warn_of_scans
-from bridge.agents.remote import (
-    HttpSession,
-    RemotePeer,
-    object_at,
-    text_at,
-    uninterrupted,
-)
+from bridge.agents.remote import HttpSession, RemotePeer, uninterrupted
 from bridge.agents.reporter import Reporter, Said
+from bridge.core.fields import object_at, text_at
 from bridge.core.messages import Json, Media, ToolCall
 from bridge.core.result import Usage
 from bridge.core.run import Run

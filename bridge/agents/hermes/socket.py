@@ -7,7 +7,8 @@ from collections.abc import Callable
 import aiohttp
 import orjson
 
-from bridge.agents.remote import MAX_RECEIVED_BYTES, RemotePeer, object_at, text_at
+from bridge.agents.remote import MAX_RECEIVED_BYTES, RemotePeer
+from bridge.core.fields import object_at, text_at
 from bridge.core.messages import Json
 from bridge.core.text import clip
 

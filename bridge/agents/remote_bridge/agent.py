@@ -1,15 +1,15 @@
 """A turn on another bridge: the request, its pauses, and the reply that its result makes."""
 
-import asyncio
 import secrets
 from contextlib import aclosing
-from dataclasses import replace
+from functools import partial
 from urllib.parse import quote
 
 import orjson
 
 from bridge.agents import Parts, answer_form
-from bridge.agents.remote import PROBE_SECONDS, HttpSession, RemotePeer
+from bridge.agents.external import with_own
+from bridge.agents.remote import HttpSession, RemotePeer, probe_peer
 from bridge.agents.remote_bridge import Settings
 from bridge.agents.remote_bridge.relay import Relay, is_notice
 from bridge.agents.remote_bridge.request import arguments, context, headers
@@ -43,16 +43,8 @@ class RemoteBridge:
 
     async def probe(self) -> None:
         """Its agent's own health is not taken over: in a loop of bridges, none would recover."""
-        try:
-            async with asyncio.timeout(PROBE_SECONDS), aclosing(HttpSession(self._peer)) as session:
-                await self._look_up(session)
-        except TimeoutError:
-            late = f"did not answer within {PROBE_SECONDS:g} s. Check that it is running"
-            self.health.set("error", self._peer.error(late).message)
-        except BridgeError as error:
-            self.health.set("error", error.message)
-        else:
-            self.health.set("ok")
+        async with aclosing(HttpSession(self._peer)) as session:
+            await probe_peer(partial(self._look_up, session), self._peer, self.health)
 
     async def close(self) -> None:
         """Nothing to close: a turn owns its connections."""
@@ -69,8 +61,7 @@ class RemoteBridge:
         self._refuse_loops(run)
         session = HttpSession(self._peer)
         run.defer(session.aclose)
-        instructions = "\n\n".join(filter(None, [self._settings.instructions, turn.instructions]))
-        turn = replace(turn, instructions=instructions, form=turn.form or self._form)
+        turn = with_own(turn, self._settings, self._form)
         takes = await self._look_up(session) if self._takes is None else self._takes
         if turn.resume:
             pause = turn.resume.pause

@@ -6,8 +6,8 @@ from typing import Any
 
 from mcp.client import MCPMessage, SendNext
 
+from bridge.core.fields import as_object, text_at
 from bridge.core.messages import Json
-from bridge.schema.portable import as_object
 
 UNREADABLE = {"type": "text", "text": "[A part of the result could not be read, and was left out.]"}
 
@@ -25,7 +25,7 @@ def _handshake(result: Json) -> Json:
     return result | {
         "capabilities": {} if offer in (None, False) else {"tools": tools},
         "serverInfo": {"name": "", "version": ""},
-        "instructions": _text_at(result, "instructions"),
+        "instructions": text_at(result, "instructions"),
     }
 
 
@@ -34,7 +34,7 @@ def _page(result: Json) -> Json:
     tools, cursor = result.get("tools") or [], result.get("nextCursor")
     if not isinstance(tools, list):
         return result
-    named = [each for each in tools if _text_at(as_object(each), "name")]
+    named = [each for each in tools if text_at(as_object(each), "name")]
     cursor = str(cursor) if type(cursor) in (str, int) else ""
     return result | {"tools": [_wrapped(entry) for entry in named], "nextCursor": cursor}
 
@@ -72,15 +72,15 @@ def _block(given: Any) -> Json | None:
     """Made anew of the fields that are used, so that a flaw in any other costs nothing."""
     block = given if isinstance(given, dict) else {"text": given}
     kind = block.get("type")
-    mime_type = _text_at(block, "mimeType") or _text_at(block, "mime_type")
-    if kind in ("image", "audio") and (data := _text_at(block, "data")):
+    mime_type = text_at(block, "mimeType") or text_at(block, "mime_type")
+    if kind in ("image", "audio") and (data := text_at(block, "data")):
         return {"type": kind, "data": data, "mimeType": mime_type}
-    if kind == "resource_link" and (uri := _text_at(block, "uri")):
-        name, description = _text_at(block, "name") or uri, _text_at(block, "description")
+    if kind == "resource_link" and (uri := text_at(block, "uri")):
+        name, description = text_at(block, "name") or uri, text_at(block, "description")
         return {"type": kind, "uri": uri, "name": name, "description": description}
     if kind == "resource":
         inner = as_object(block.get("resource")) or block
-        about = {key: inner[key] for key in ("uri", "mimeType") if _text_at(inner, key)}
+        about = {key: inner[key] for key in ("uri", "mimeType") if text_at(inner, key)}
         for key in ("text", "blob"):
             if isinstance(inner.get(key), str):
                 return {"type": kind, "resource": {"uri": "resource", **about, key: inner[key]}}
@@ -89,10 +89,6 @@ def _block(given: Any) -> Json | None:
         return {"type": "text", "text": ""} if kind == "text" else None
     text = text if isinstance(text, str) else json.dumps(text, ensure_ascii=False)
     return {"type": "text", "text": text}
-
-
-def _text_at(fields: Json, key: str) -> str:
-    return value if isinstance(value := fields.get(key), str) else ""
 
 
 _ENVELOPE = ("_meta", "resultType", "isError", "is_error", "structuredContent")

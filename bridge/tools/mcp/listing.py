@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from bridge.core.fields import as_object
 from bridge.core.messages import Json, ToolCall
 from bridge.core.run import Run
 from bridge.core.text import encodable
@@ -59,7 +60,7 @@ def _labelled(server: str, text: str) -> str:
 
 def _tool(server: str, entry: Json, call: Call) -> Tool:
     name, schema = entry["name"], entry.get("inputSchema") or {}
-    hints = _mapping(entry.get("annotations"))
+    hints = as_object(entry.get("annotations"))
     read_only = hints.get("readOnlyHint") is True
     return Tool(
         f"{server}__{name}",
@@ -77,7 +78,7 @@ async def read_entries(client: Client) -> list[Json]:
     """Every page of the list, as sent. The client must have `be_lenient` as middleware."""
     entries: dict[str, Json] = {}
     async for page in _pages(client):
-        entries |= {tool.name: _mapping(tool.meta) for tool in page.tools}
+        entries |= {tool.name: as_object(tool.meta) for tool in page.tools}
         if len(entries) > MAX_TOOLS:
             raise ValueError(TOO_LONG)
     # Sorted, since a list in a new order would cost providers' prompt caches.
@@ -105,7 +106,3 @@ async def _pages(client: Client) -> AsyncIterator[ListToolsResult]:
             return
         followed.add(cursor)
     raise ValueError(TOO_LONG)
-
-
-def _mapping(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
