@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from bridge.agents.policy import Governed, Policy
+from bridge.agents.policy import Policy, WithPolicy
 from bridge.config import AgentSettings, Settings
 from bridge.core.dependency import Dependency, Health
 from bridge.core.messages import Json
@@ -57,7 +57,7 @@ class Entry:
 
     @property
     def delegate(self) -> Delegate:
-        agent = Governed(self.policy, self.agent) if self.policy else self.agent
+        agent = WithPolicy(self.policy, self.agent) if self.policy else self.agent
         return Delegate(self.name, agent, self.limits)
 
     def respond(self, turn: Turn, run: Run) -> Awaitable[Reply | Pause]:

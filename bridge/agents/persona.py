@@ -1,8 +1,8 @@
 """A character around any agent: its prompt, and answers made of a message, a pose and actions."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from bridge.agents.persona_form import MAX_ACTIONS, PersonaForm, message_in
 from bridge.core.compaction import user_messages
@@ -10,6 +10,7 @@ from bridge.core.errors import BridgeError
 from bridge.core.events import Event, ModelFinished
 from bridge.core.messages import Message, assistant
 from bridge.core.run import Run
+from bridge.core.streaming import unstreamed
 from bridge.core.turn import Agent, Mismatch, Output, Pause, Reply, Turn
 from bridge.inputs.profile import MAX_POSES
 
@@ -63,7 +64,7 @@ class PersonaAgent:
         history = turn.resume.pause.transcript.history if turn.resume else turn.history
         parts = [turn.instructions, self._prompt, self._steering(user_messages(history) + 1)]
         turn = replace(turn, instructions="\n\n".join(filter(None, parts)), form=self._form)
-        with _without_json(run):
+        with unstreamed(run, partial(_without_json, run)):
             reply = await self._inner.respond(turn, run)
         if isinstance(reply, Pause) or reply.handoff:
             return reply
@@ -130,19 +131,8 @@ def _said(text: str) -> str:
         return ""
 
 
-@contextmanager
-def _without_json(run: Run) -> Iterator[None]:
-    """Nothing is streamed, and of what precedes a tool call, listeners hear only the message."""
-    streams, listeners = run.streams, run.listeners
-
-    def reporter(source: Run, event: Event) -> None:
-        if source is run and isinstance(event, ModelFinished) and event.interim_text:
-            event = replace(event, interim_text=_said(event.interim_text))
-        for listener in listeners:
-            listener(source, event)
-
-    run.streams, run.listeners = False, (reporter,)
-    try:
-        yield
-    finally:
-        run.streams, run.listeners = streams, listeners
+def _without_json(run: Run, source: Run, event: Event) -> Event:
+    """Of what precedes a tool call, listeners hear only the message."""
+    if source is run and isinstance(event, ModelFinished) and event.interim_text:
+        return replace(event, interim_text=_said(event.interim_text))
+    return event

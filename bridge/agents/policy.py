@@ -1,7 +1,6 @@
 """An agent's binds and guards, around an agent of any kind, whoever asks it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from bridge.agents.guarded_text import checked_input, checked_reply
@@ -9,8 +8,11 @@ from bridge.core.errors import BridgeError
 from bridge.core.events import Event, ModelFinished, Note, ToolFinished, ToolStarted
 from bridge.core.guards import ANSWER, CALL, RESULT, Guard, Veto
 from bridge.core.run import Run
+from bridge.core.streaming import unstreamed
 from bridge.core.turn import Agent, Form, Pause, Reply, Turn
 from bridge.tools.binds import BindCheck
+
+NOT_QUOTED = "the answer misses its schema. It is not quoted, since no guard has passed it"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,15 +44,20 @@ class Policy:
     async def respond(self, agent: Agent, turn: Turn, run: Run) -> Reply | Pause:
         if not any(guard.has(ANSWER) for guard in run.own_guards):
             return await agent.respond(turn, run)
-        with _holding_back(run):
-            reply = await agent.respond(turn, run)
+        try:
+            with unstreamed(run, _without_unchecked):
+                reply = await agent.respond(turn, run)
+        except BridgeError as error:
+            if error.code == "invalid_output":
+                raise BridgeError(error.code, NOT_QUOTED) from None
+            raise
         if isinstance(reply, Pause):
             return reply
         return await checked_reply(reply, turn.form or self.form, run)
 
 
 @dataclass(frozen=True, slots=True)
-class Governed:
+class WithPolicy:
     """An agent with its policy, as another agent runs it."""
 
     policy: Policy
@@ -64,33 +71,18 @@ class Governed:
             raise
 
 
-@contextmanager
-def _holding_back(run: Run) -> Iterator[None]:
-    """Nothing is streamed, and no event or error has text that no guard has seen."""
-    streams, listeners = run.streams, run.listeners
+def _without_unchecked(source: Run, event: Event) -> Event:
+    """Without any text that no guard has seen."""
 
-    def unread(source: Run, point: str) -> bool:
+    def unread(point: str) -> bool:
         return not any(guard.has(point) for guard in source.guards)
 
-    def relay(source: Run, event: Event) -> None:
-        if isinstance(event, ModelFinished):
-            event = replace(event, interim_text="")
-        elif isinstance(event, Note):
-            event = replace(event, text="")
-        elif isinstance(event, ToolStarted | ToolFinished) and unread(source, CALL):
-            event = replace(event, call=event.call._replace(input={}))
-        if isinstance(event, ToolFinished) and unread(source, RESULT):
-            event = replace(event, result=event.result._replace(text=""))
-        for listener in listeners:
-            listener(source, event)
-
-    run.streams, run.listeners = False, (relay,)
-    try:
-        yield
-    except BridgeError as error:
-        if error.code == "invalid_output":
-            what = "the answer misses its schema. It is not quoted, since no guard has passed it"
-            raise BridgeError(error.code, what) from None
-        raise
-    finally:
-        run.streams, run.listeners = streams, listeners
+    if isinstance(event, ModelFinished):
+        event = replace(event, interim_text="")
+    elif isinstance(event, Note):
+        event = replace(event, text="")
+    elif isinstance(event, ToolStarted | ToolFinished) and unread(CALL):
+        event = replace(event, call=event.call._replace(input={}))
+    if isinstance(event, ToolFinished) and unread(RESULT):
+        event = replace(event, result=event.result._replace(text=""))
+    return event

@@ -1,6 +1,8 @@
 """An answer's text, on its way to those who listen."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from bridge.core.events import Event, StepStarted, TextDelta, TextReset
 from bridge.core.run import Run
@@ -56,6 +58,23 @@ def speak_for(run: Run, child: Run, steps: int) -> None:
 
     child.streams, child.listeners = True, (relay,)
     run.emit(StepStarted(steps + 1))  # ends what was said before, even if the child says nothing
+
+
+@contextmanager
+def unstreamed(run: Run, change: Callable[[Run, Event], Event]) -> Iterator[None]:
+    """Nothing is streamed, and listeners hear each event as `change` gives it."""
+    streams, listeners = run.streams, run.listeners
+
+    def relay(source: Run, event: Event) -> None:
+        event = change(source, event)
+        for listener in listeners:
+            listener(source, event)
+
+    run.streams, run.listeners = False, (relay,)
+    try:
+        yield
+    finally:
+        run.streams, run.listeners = streams, listeners
 
 
 def _bare(text: str) -> str:
