@@ -8,7 +8,16 @@ from bridge.config import StandardSettings
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Message, Opaque, ToolCall, assistant, user
 from bridge.core.run import Run
-from bridge.core.turn import Agent, Handoff, Pause, Reply, Transcript, Turn, delegate
+from bridge.core.turn import (
+    Agent,
+    Handoff,
+    Pause,
+    Reply,
+    Transcript,
+    Turn,
+    changed_since_pause,
+    delegate,
+)
 
 ATTACHED = "(See the files below.)"
 
@@ -22,9 +31,7 @@ class HandingOff:
         if turn.resume and (stored := turn.resume.pause.state.get("handoff")):
             handoff = Handoff(*stored)
             if handoff.to not in self._settings.handoffs:
-                raise BridgeError(
-                    "invalid_request", "agents.yaml has changed since the turn paused"
-                )
+                raise changed_since_pause()
             return await self._hand(handoff, turn.resume.pause.transcript, turn, run)
         end = await self._inner.respond(turn, run)
         if isinstance(end, Pause):

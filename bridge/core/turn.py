@@ -122,6 +122,10 @@ class NotAsked(BridgeError):
     """The turn has reached a limit, so a further agent was not started."""
 
 
+def changed_since_pause() -> BridgeError:
+    return BridgeError("invalid_request", "agents.yaml has changed since the turn paused")
+
+
 async def delegate(
     to: Delegate,
     turn: Turn,
@@ -139,7 +143,7 @@ async def delegate(
     child = run.child(to.name, to.limits, call_id, can_pause=can_pause)
     if turn.resume:
         if turn.resume.pause.agent != to.name:
-            raise BridgeError("invalid_request", "agents.yaml has changed since the turn paused")
+            raise changed_since_pause()
         child.usage = turn.resume.pause.usage  # `run` has counted it already
     elif not run.count_subagent_call():
         spent = "this turn has made all the calls to sub-agents that max_subagent_calls allows"

@@ -8,6 +8,7 @@ import orjson
 from bridge.config import Settings
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, ToolCall, user
+from bridge.core.result import StopReason
 from bridge.core.run import Run
 from bridge.core.tool import Tool, ToolOutput
 from bridge.core.turn import Delegate, NotAsked, Pause, Reply, Resume, Turn, delegate
@@ -70,6 +71,11 @@ async def _ask(
 
 def _output(name: str, reply: Reply) -> ToolOutput:
     text = orjson.dumps(reply.output.value).decode() if reply.output else reply.text
-    if stop := STOPS.get(reply.stop_reason):
-        text = f"[{name} {stop}, so this may be incomplete.]\n{text}"
+    text = with_caveat(text, name, reply.stop_reason)
     return ToolOutput(text, is_error=reply.stop_reason == "refusal")
+
+
+def with_caveat(text: str, agent: str, reason: StopReason) -> str:
+    """An agent's answer, for a model that should know if it stopped early."""
+    stop = STOPS.get(reason)
+    return f"[{agent} {stop}, so this may be incomplete.]\n{text}" if stop else text

@@ -15,10 +15,19 @@ from bridge.core.messages import Json, Message, ToolCall, ToolResult, assistant,
 from bridge.core.result import StopReason
 from bridge.core.run import Run
 from bridge.core.text import clip
-from bridge.core.turn import Delegate, Output, Pause, Reply, Transcript, Turn, delegate
+from bridge.core.turn import (
+    Delegate,
+    Output,
+    Pause,
+    Reply,
+    Transcript,
+    Turn,
+    changed_since_pause,
+    delegate,
+)
 from bridge.schema import Schema
 from bridge.schema.form import SchemaForm
-from bridge.tools.subagents import STOPS
+from bridge.tools.subagents import STOPS, with_caveat
 
 # Steps get all but this share of the time, so that the error can say which one was late.
 TIME_RESERVE = 0.02
@@ -88,7 +97,7 @@ class Workflow:
                 "Leave out response_schema, or add a step that joins the outputs",
             )
         if turn.resume and turn.resume.pause.state.get("plan") != self.plan:
-            raise BridgeError("invalid_request", "agents.yaml has changed since the turn paused")
+            raise changed_since_pause()
         run.reserve = run.seconds_left * TIME_RESERVE
         return await Steps(self, turn, run).reply()
 
@@ -278,12 +287,10 @@ def _headed(works: Mapping[str, Work]) -> str:
 
 def _outputs(works: Mapping[str, Work]) -> str:
     """For a model."""
-    return "\n".join(_tagged(name, _caveat(name, work) + work.text) for name, work in works.items())
-
-
-def _caveat(name: str, work: Work) -> str:
-    stop = STOPS.get(work.stop_reason)
-    return f"[{name} {stop}, so this may be incomplete.]\n" if stop else ""
+    return "\n".join(
+        _tagged(name, with_caveat(work.text, name, work.stop_reason))
+        for name, work in works.items()
+    )
 
 
 def _tagged(name: str, text: str) -> str:
