@@ -11,7 +11,7 @@ from bridge.config.problems import KeyPath
 from bridge.core.context import EVERY_NAME
 from bridge.core.guards import CALL, RESULT
 from bridge.tools.binds import BindCheck
-from bridge.tools.guards import load_guards
+from bridge.tools.hooks import load_guards
 from bridge.tools.subagents import within_reach
 
 log = logging.getLogger(__name__)
