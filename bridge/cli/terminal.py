@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any
 
+from bridge.core.text import visible
+
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
-_UNUSUAL = re.compile(r"[^ -~\n]")
 
 
 def prose(text: str) -> str:
@@ -17,17 +18,14 @@ def prose(text: str) -> str:
     return _CONTROLS.sub(_escape, text)
 
 
-def visible(text: str) -> str:
-    """Also those that hide or reorder text. JSON keeps its meaning."""
-    return _UNUSUAL.sub(lambda found: found[0] if found[0].isprintable() else _escape(found), text)
-
-
 def one_line(text: str) -> str:
     return visible(" ".join(text.split()))
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
-    return visible(json.dumps(value, ensure_ascii=False, indent=indent))
+    """What is escaped keeps its meaning."""
+    lines = json.dumps(value, ensure_ascii=False, indent=indent).split("\n")
+    return "\n".join(map(visible, lines))
 
 
 def _escape(found: re.Match[str]) -> str:

@@ -15,7 +15,7 @@ from bridge.core.guards import Veto
 from bridge.core.messages import CallIds, Message, ToolCall, ToolResult
 from bridge.core.run import Run
 from bridge.core.screening import Screen
-from bridge.core.text import clip, encodable, for_caller, redact_for_caller
+from bridge.core.text import clip, clipped, encodable, for_caller, redact_for_caller
 from bridge.core.tool import Tool, ToolOutput, Toolset
 from bridge.core.turn import Pause, Resume
 from bridge.core.usercode import CodeFailed
@@ -113,7 +113,7 @@ async def _run(
     except NotRun as reason:
         outcome, output = reason.outcome, ToolOutput(str(reason), is_error=True)
     finally:
-        text = _clipped(output, run.limits.tool_result_chars)
+        text = _for_model(output, run.limits.tool_result_chars)
         result = ToolResult(call.id, text, output.is_error, output.media)
         run.emit(ToolFinished(call, label, result, outcome, time.monotonic() - started))
     if result.media:  # what is only for the caller went with the event
@@ -182,12 +182,10 @@ async def _call(
     return ("error" if output.is_error else "ok"), output
 
 
-def _clipped(output: ToolOutput, limit: int) -> str:
+def _for_model(output: ToolOutput, limit: int) -> str:
     # Failures often quote the URL or header that failed, and the model may repeat what it reads.
     text = redact_for_caller(output.text) if output.is_error else output.text
-    if len(text) > (limit := max(limit, output.room)):
-        text = f"{text[:limit]}\n[Clipped: the first {limit:,} of {len(text):,} characters.]"
-    return encodable(text)
+    return encodable(clipped(text, max(limit, output.room)))
 
 
 class Lookalikes:

@@ -62,6 +62,23 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def first_of(text: str, limit: int) -> str:
+    """How much of the text `clipped` keeps, in words."""
+    return f"the first {limit:,} of {len(text):,} characters"
+
+
+def clipped(text: str, limit: int) -> str:
+    """For a model, which is told that there was more."""
+    return text if len(text) <= limit else f"{text[:limit]}\n[Clipped: {first_of(text, limit)}.]"
+
+
+def visible(line: str) -> str:
+    """With JSON's escapes for the characters that break a line, hide text or reorder it."""
+    if line.isprintable():
+        return line
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in line)
+
+
 def encodable(text: str) -> str:
     """Replace lone surrogates, which no JSON encoder or provider takes."""
     return text if text.isascii() else text.encode(errors="replace").decode()

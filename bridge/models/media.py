@@ -9,6 +9,7 @@ from bridge.core.errors import BridgeError, ModelError
 from bridge.core.messages import Media, Message, Part, ToolResult, unsigned
 from bridge.core.model import ImageLimits, ModelInfo, ModelRequest
 from bridge.core.run import Run
+from bridge.core.text import clipped, first_of
 from bridge.core.tokens import IMAGE_TOKENS, MAX_SCANS, text_tokens, too_long
 from bridge.documents.kinds import MAX_PAGES
 from bridge.documents.reader import Documents
@@ -66,9 +67,9 @@ class _Fitter:
             warn(f'"{media.name}" went as text: {info.name} has no room for it as a PDF')
         limit = self._run.limits.tool_result_chars
         if from_tool and len(media.text) > limit:
-            clipped = f"the first {limit:,} of {len(media.text):,} characters"
-            warn(f'the model got {clipped} of "{media.name}". Raise limits.tool_result_chars')
-            media = media._replace(text=f"{media.text[:limit]}\n[Clipped: {clipped}.]")
+            kept = first_of(media.text, limit)
+            warn(f'the model got {kept} of "{media.name}". Raise limits.tool_result_chars')
+            media = media._replace(text=clipped(media.text, limit))
         return [media.labelled, *(await self._scans(media) if media.scans else ())]
 
     def _make_room(self, pdf: Media) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from bridge.cli.terminal import as_json, one_line, visible
+from bridge.cli.terminal import as_json, one_line
 from bridge.cli.test.cases import Case
 from bridge.cli.test.trial import Trial
-from bridge.core.text import presentable
+from bridge.core.text import presentable, visible
 
 MAX_ANSWER_CHARS = 4000
 MAX_DETAIL_CHARS = 1000

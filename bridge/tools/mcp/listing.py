@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from bridge.core.fields import as_object
 from bridge.core.messages import Json, ToolCall
 from bridge.core.run import Run
-from bridge.core.text import encodable
+from bridge.core.text import clipped, encodable, first_of
 from bridge.core.tool import Tool, ToolOutput
 from bridge.tools.loading import Unusable
 from bridge.tools.schemas import Checker, offered
@@ -51,9 +51,9 @@ class Listing:
 def _labelled(server: str, text: str) -> str:
     """Quoted, so that the server's words cannot pass for the agent's own instructions."""
     if len(text) > MAX_INSTRUCTIONS_CHARS:
-        cut = f"the first {MAX_INSTRUCTIONS_CHARS:,} of {len(text):,} characters"
+        cut = first_of(text, MAX_INSTRUCTIONS_CHARS)
         log.warning("of the instructions of the tool server %s, models get %s", server, cut)
-        text = f"{text[:MAX_INSTRUCTIONS_CHARS]}\n[Clipped: {cut}.]"
+        text = clipped(text, MAX_INSTRUCTIONS_CHARS)
     quoted = "\n".join(f"> {line}" for line in encodable(text).splitlines())
     return quoted and f"The tool server {server} says this about its tools:\n{quoted}"
 
