@@ -20,26 +20,25 @@ PATIENCE_SECONDS = 3.0
 
 
 def image_argument(path: Path) -> Json:
-    try:
-        with resolve(path, Path()).open("rb") as file:
-            data = file.read(MAX_IMAGE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read the image {path}: {error.strerror}") from None
-    if len(data) > MAX_IMAGE_BYTES:
-        raise UsageError(f"{path} is larger than {MAX_IMAGE_BYTES >> 20} MiB. Scale it down")
+    data = _read(path, "image", MAX_IMAGE_BYTES, "Scale it down")
     return {"data": base64.b64encode(data).decode()}
 
 
 def file_argument(path: Path) -> Json:
-    try:
-        with resolve(path, Path()).open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read the file {path}: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise UsageError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB. Send a part of it")
+    data = _read(path, "file", MAX_FILE_BYTES, "Send a part of it")
     content = {"data": base64.b64encode(data).decode()} if data else {"text": ""}
     return {"name": path.name, **content}
+
+
+def _read(path: Path, what: str, most: int, if_larger: str) -> bytes:
+    try:
+        with resolve(path, Path()).open("rb") as file:
+            data = file.read(most + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from None
+    if len(data) > most:
+        raise UsageError(f"{path} is larger than {most >> 20} MiB. {if_larger}")
+    return data
 
 
 def read_stdin(*, expected: bool) -> str:

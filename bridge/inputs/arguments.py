@@ -13,7 +13,7 @@ from bridge.core.text import clip, encodable
 from bridge.core.turn import Tier, Turn
 from bridge.documents.reader import Documents
 from bridge.inputs.history import History
-from bridge.inputs.media import MAX_FILES, MAX_IMAGES, MediaReader, list_images
+from bridge.inputs.media import MAX_FILES, MAX_IMAGES, MediaReader, list_media, read_each
 from bridge.inputs.transcript import file_entry, image_entry, to_entries
 from bridge.inputs.values import Warnings, absent, invalid, read_flag, read_form, read_text
 from bridge.schema.form import SchemaForm
@@ -105,8 +105,8 @@ async def read_arguments(
         _check_unknown(arguments, warnings)
     text = read_text(arguments.get("message"), "message")
     said = (text,) if text and not text.isspace() else ()
-    attached = list_images(arguments.get("images"), "images")
-    enclosed = list_images(arguments.get("files"), "files")
+    attached = list_media(arguments.get("images"), "images")
+    enclosed = list_media(arguments.get("files"), "files")
     if not (said or attached or enclosed):
         raise invalid(
             "message is empty. Send the text for the agent, or at least one image or file"
@@ -124,8 +124,8 @@ async def read_arguments(
     # Images and files come last, so that any other mistake is reported before the slow work.
     history = History(arguments.get("history"), warnings)
     media = MediaReader(image_roots, warnings.add, file_roots, documents, caller)
-    images = await media.read_all(attached)
-    files = await media.read_files(enclosed) if enclosed else ()
+    images = await read_each(attached, "images", media.read_image)
+    files = await read_each(enclosed, "files", media.read_file) if enclosed else ()
     if files:  # an image among them is an image like any other
         images += [each for each in files if each.is_image]
         files = [each for each in files if not each.is_image]

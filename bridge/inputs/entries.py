@@ -7,7 +7,7 @@ from typing import Any
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, Role, ToolCall
 from bridge.core.text import encodable
-from bridge.inputs.media import list_images
+from bridge.inputs.media import list_media
 from bridge.inputs.values import Budget, JsonBudget, Skipped, absent, as_text, kind_of, parse
 
 MAX_PARTS = 20_000
@@ -141,7 +141,7 @@ class EntryReader:
 
     def _listed(self, value: Any, key: str, entry: HistoryEntry) -> None:
         try:
-            sources = list_images(value, key, self._marks)
+            sources = list_media(value, key, self._marks)
         except BridgeError as error:
             if error.code == "too_large":
                 raise

@@ -1,17 +1,17 @@
 """Functions that an OpenAI request forces a call of, which is how many clients ask for JSON."""
 
 import secrets
+from functools import partial
 from typing import Any, NamedTuple
 
 from bridge.core.messages import Json
 from bridge.core.result import Result
 from bridge.core.text import clip
 from bridge.inputs.values import Budget, Skipped, absent, as_text, decoded, invalid, read_text
+from bridge.schema.portable import DEFINITIONS, repointed
 
 MAX_FUNCTIONS = 128
 MAX_NAME_CHARS = 256
-
-_DEFINITIONS = ("$defs", "definitions")
 
 
 class ForcedCall(NamedTuple):
@@ -104,10 +104,9 @@ def _one_of(parameters: dict[str, Json]) -> Json:
     definitions: Json = {}
     for number, (name, schema) in enumerate(parameters.items()):
         own = f"f{number}"
-        moved = {
-            key: each for key, each in _moved(schema, own).items() if key not in ("$id", "$schema")
-        }
-        for key in _DEFINITIONS:
+        whole = repointed(schema, partial(_moved, own))
+        moved = {key: each for key, each in whole.items() if key not in ("$id", "$schema")}
+        for key in DEFINITIONS:
             if isinstance(moved.get(key), dict):
                 definitions |= {f"{own}_{term}": each for term, each in moved.pop(key).items()}
         definitions[own] = moved
@@ -116,17 +115,11 @@ def _one_of(parameters: dict[str, Json]) -> Json:
     return {"anyOf": choices, "$defs": definitions}
 
 
-def _moved(node: Any, own: str) -> Any:
-    """A copy, whose references lead to where `_one_of` puts the schema and its definitions."""
-    if isinstance(node, list):
-        return [_moved(each, own) for each in node]
-    if not isinstance(node, dict):
-        return node
-    copy = {key: _moved(each, own) for key, each in node.items()}
-    if isinstance(reference := node.get("$ref"), str):
-        match reference.split("/", 2):
-            case ["#", key, term] if key in _DEFINITIONS:
-                copy["$ref"] = f"#/$defs/{own}_{term}"
-            case ["#", *_]:
-                copy["$ref"] = f"#/$defs/{own}{reference[1:]}"
-    return copy
+def _moved(own: str, reference: str) -> str:
+    """To where `_one_of` puts the schema and its definitions."""
+    match reference.split("/", 2):
+        case ["#", key, term] if key in DEFINITIONS:
+            return f"#/$defs/{own}_{term}"
+        case ["#", *_]:
+            return f"#/$defs/{own}{reference[1:]}"
+    return reference

@@ -87,7 +87,7 @@ class History:
             return self._messages
         images: dict[UnreadMedia, Media] = {}
         kinds = (
-            (False, "an image", f"{MAX_IMAGES} images", room, media.read),
+            (False, "an image", f"{MAX_IMAGES} images", room, media.read_image),
             (True, "a file", f"{MAX_FILES} files", file_room, media.read_file),
         )
         for is_file, one, most, free, read in kinds:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ _DATA_KEYS = ("data", "image_url", "source", "url", "base64", "image")
 _OPEN_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
 
 
-def list_images(value: Any, name: str, marks: JsonBudget | None = None) -> list[Any]:
+def list_media(value: Any, name: str, marks: JsonBudget | None = None) -> list[Any]:
     """The images or files, still unread. One alone need not be in a list."""
     if isinstance(value, str) and value[:64].lstrip().startswith(("[", "{")):
         value = decoded(value, name, marks)
@@ -57,15 +57,6 @@ class MediaReader:
         self._roots, self._file_roots = roots, file_roots
         self._warn, self._documents, self._caller = warn, documents, caller
         self._chars_left = MAX_FILES_CHARS
-
-    async def read_files(self, sources: list[Any]) -> list[Media]:
-        files = []
-        for index, source in enumerate(sources):
-            try:
-                files.append(await self.read_file(source))
-            except BridgeError as error:
-                raise BridgeError(error.code, f"files[{index}]: {error.message}") from None
-        return files
 
     async def read_file(self, source: Any) -> Media:
         """A document, or an image."""
@@ -111,17 +102,7 @@ class MediaReader:
         if self._chars_left < 0:
             raise too_large(f"takes the request's files past {MAX_FILES_CHARS:,} characters")
 
-    async def read_all(self, sources: list[Any]) -> list[Media]:
-        # One after another, so that a request with many leaves a thread to the other callers.
-        images = []
-        for index, source in enumerate(sources):
-            try:
-                images.append(await self.read(source))
-            except BridgeError as error:
-                raise BridgeError(error.code, f"images[{index}]: {error.message}") from None
-        return images
-
-    async def read(self, source: Any) -> Media:
+    async def read_image(self, source: Any) -> Media:
         data = _unwrap(_unwrap(source))
         if isinstance(data, bytes):  # from Python
             return await load_image(lambda: data)
@@ -138,6 +119,19 @@ class MediaReader:
         return await load_image(
             lambda: _read_file(_find(path, self._roots, "image_roots"), check_size, MAX_IMAGE_BYTES)
         )
+
+
+async def read_each(
+    sources: list[Any], name: str, read: Callable[[Any], Awaitable[Media]]
+) -> list[Media]:
+    # One after another, so that a request with many leaves a thread to the other callers.
+    media = []
+    for index, source in enumerate(sources):
+        try:
+            media.append(await read(source))
+        except BridgeError as error:
+            raise BridgeError(error.code, f"{name}[{index}]: {error.message}") from None
+    return media
 
 
 def _unwrap(source: Any) -> Any:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import orjson
@@ -11,12 +12,12 @@ from bridge.core.messages import Json
 from bridge.core.run import Run
 from bridge.core.turn import Mismatch, Output
 from bridge.schema import MAX_DEPTH, Schema, too_deep
+from bridge.schema.portable import DEFINITIONS, repointed
 
 MAX_FENCES = 4
 QUICK_CHARS = 8192
 
 ASK = "Give your final answer as JSON alone, with no other text. It must match this JSON Schema:\n"
-_DEFINITIONS = ("$defs", "definitions")
 _NOT_AT_THE_ROOT = {"anyOf", "oneOf", "allOf", "$ref", "enum", "not"}
 
 
@@ -57,9 +58,9 @@ def _under_result(document: Json) -> Json:
     name = "result"
     while name in document.get("$defs", ()):
         name += "_"
-    moved = _repointed(document, f"#/$defs/{name}")
+    moved = repointed(document, partial(_moved, f"#/$defs/{name}"))
     recursive = moved != document
-    outer = {key: moved.pop(key) for key in ("$schema", "$id", *_DEFINITIONS) if key in moved}
+    outer = {key: moved.pop(key) for key in ("$schema", "$id", *DEFINITIONS) if key in moved}
     if recursive:
         outer["$defs"] = {**outer.get("$defs", {}), name: moved}
     return {
@@ -71,17 +72,10 @@ def _under_result(document: Json) -> Json:
     }
 
 
-def _repointed(node: Any, root: str) -> Any:
-    if isinstance(node, list):
-        return [_repointed(each, root) for each in node]
-    if not isinstance(node, dict):
-        return node
-    copy = {key: _repointed(each, root) for key, each in node.items()}
-    if isinstance(reference := node.get("$ref"), str):
-        start, *steps = reference.split("/")
-        if start == "#" and not (steps and steps[0] in _DEFINITIONS):
-            copy["$ref"] = root + reference[1:]
-    return copy
+def _moved(root: str, reference: str) -> str:
+    start, *steps = reference.split("/")
+    stays = start != "#" or (steps and steps[0] in DEFINITIONS)
+    return reference if stays else root + reference[1:]
 
 
 async def scan(read: Callable[[str], T], text: str) -> T:

@@ -1,7 +1,7 @@
 """JSON Schemas in a form that model servers take. Values are still checked against the original."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -14,6 +14,7 @@ MAX_REPEATS = 1000  # llama.cpp unrolls a bound into its grammar, and gives up o
 BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
 
 NAMED = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+DEFINITIONS = ("$defs", "definitions")
 LISTED = ("allOf", "anyOf", "oneOf", "prefixItems")
 SINGLE = ("items", "contains", "not", "if", "then", "else", "propertyNames")
 FLAGS_IN_OLD_DRAFTS = ("required", "exclusiveMinimum", "exclusiveMaximum")
@@ -93,6 +94,18 @@ def resolve_ref(reference: Any, root: Any) -> Any:
             target = {str(index): item for index, item in enumerate(target)}
         target = as_object(target).get(step.replace("~1", "/").replace("~0", "~"))
     return target
+
+
+def repointed(node: Any, change: Callable[[str], str]) -> Any:
+    """A copy with every `$ref` changed, for a schema that is moved into another."""
+    if isinstance(node, list):
+        return [repointed(each, change) for each in node]
+    if not isinstance(node, dict):
+        return node
+    copy = {key: repointed(each, change) for key, each in node.items()}
+    if isinstance(reference := node.get("$ref"), str):
+        copy["$ref"] = change(reference)
+    return copy
 
 
 def subschemas(schema: Any) -> Iterator[Json]:
