@@ -124,13 +124,16 @@ def _named(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
+def _is_switch(value: Any) -> bool:
+    return isinstance(value, bool | str) and str(value).lower() in ("true", "false")
+
+
 def _switch_or_names(value: Any) -> Any:
-    is_switch = isinstance(value, bool | str) and str(value).lower() in ("true", "false")
-    return value if is_switch else as_names(value)
+    return value if _is_switch(value) else as_names(value)
 
 
 def _not_a_switch(value: Any) -> Any:
-    if isinstance(value, bool | str) and str(value).lower() in ("true", "false"):
+    if _is_switch(value):
         raise ValueError(
             'must name the tools that wait for a yes. Write [write_file] for one, ["*"] for all, '
             "or remove it for none"

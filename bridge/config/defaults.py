@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
@@ -15,9 +15,16 @@ AUTO = {"anthropic": "anthropic/claude-sonnet-5-6", "openai": "openai/gpt-6.2-so
 WHERE_TO_SET = "in the environment or in a .env beside this file"
 
 
+class Fault(NamedTuple):
+    """What is wrong with a built-in provider's variable."""
+
+    variable: str
+    message: str
+
+
 def with_built_ins(
     declared: Mapping[str, ProviderSettings], environ: Mapping[str, str]
-) -> tuple[dict[str, ProviderSettings], dict[str, str]]:
+) -> tuple[dict[str, ProviderSettings], dict[str, Fault]]:
     """All providers, and what is wrong with any one's variables, which matters if it is used."""
     providers, faults = {}, {}
     for name, own in declared.items():
@@ -35,7 +42,8 @@ def with_built_ins(
         provider._built_in = name
         needed = built_in.region_variable or built_in.url_variable
         if not (fault or provider.base_url) and needed:
-            fault = f"the provider {name} has no address. Set {needed} {WHERE_TO_SET}"
+            fix = f"Set {needed} {WHERE_TO_SET}"
+            fault = Fault(needed, f"the provider {name} has no address. {fix}")
         if fault:
             faults[name] = fault
     return providers, faults
@@ -55,7 +63,7 @@ def _stands_alone(values: Mapping[str, Any]) -> bool:
 
 def _from_variables(
     name: str, given: Mapping[str, Any], environ: Mapping[str, str]
-) -> tuple[dict[str, Any], str | None]:
+) -> tuple[dict[str, Any], Fault | None]:
     """The keys that the file leaves to a built-in's variables, and any fault of theirs."""
     built_in, fault = BUILT_IN[name], None
     found: dict[str, Any] = {}
@@ -70,13 +78,13 @@ def _from_variables(
             found[key] = getattr(ProviderSettings.model_validate({key: text}), key)
         except ValidationError as error:
             reason = error.errors()[0]["msg"].removeprefix("Value error, ")
-            fault = f"the variable {variable} {reason}"
+            fault = Fault(variable, f"the variable {variable} {reason}")
     if built_in.url and (variable := built_in.region_variable) and "base_url" not in found:
         region = environ.get(variable, "").strip()
         if re.fullmatch(r"[a-z0-9-]{1,40}", region):
             found["base_url"] = built_in.url.format(region=region)
         elif region:
-            fault = f"the variable {variable} must be a region, such as us-east-1"
+            fault = Fault(variable, f"the variable {variable} must be a region, such as us-east-1")
     return found, fault
 
 
@@ -113,13 +121,14 @@ ADDRESSES: dict[str, Callable[[str], str]] = {
 
 
 def choose_model(
-    providers: Mapping[str, ProviderSettings], faults: Mapping[str, str]
+    providers: Mapping[str, ProviderSettings], faults: Mapping[str, Fault]
 ) -> tuple[str, str]:
     """The model that `auto` stands for, and a sentence that says why."""
     for name, model in AUTO.items():
-        provider, variable = providers[name], str(BUILT_IN[name].key_variable)
+        provider = providers[name]
         # A key that is there but garbled must be reported, and not passed over.
-        if provider.api_key or provider.api_key_command or variable in faults.get(name, ""):
+        garbled = name in faults and faults[name].variable == BUILT_IN[name].key_variable
+        if provider.api_key or provider.api_key_command or garbled:
             return model, f"auto chose {model}, because there is a key for {name}"
     return EMBEDDED_MODEL, (
         f"auto chose {EMBEDDED_MODEL}, a small first-run model, "

@@ -21,7 +21,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
-_TOO_DEEP = f"is nested more than the limit of {MAX_DEPTH} levels deep"
+TOO_DEEP = f"is nested more than the limit of {MAX_DEPTH} levels deep"
 # Spaces and colons that look like YAML's own, and come with text pasted from a page.
 _LOOKALIKE = re.compile(r" *(?:-|[\w-]+:?)?([\xa0\u2000-\u200b\u202f\u3000\ufeff\uff1a])")
 # A # that reads as a part of the text before it. A comment that is meant stands further off.
@@ -75,7 +75,7 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> Unreadable:
     mark = (error.context_mark if unclosed else None) or error.problem_mark
     index = min(mark.line if mark else 0, len(lines) - 1)
     if "nesting depth" in (error.problem or ""):  # the parser looks ahead, and has its own limit
-        return Unreadable(_TOO_DEEP, index + 1)
+        return Unreadable(TOO_DEEP, index + 1)
     above = (near for near in reversed(range(index)) if lines[near].partition("#")[0].strip())
     for near in (next(above, index), index):
         if found := _LOOKALIKE.match(lines[near]):
@@ -110,7 +110,7 @@ class _Reader:
     def _count(self, values: int, key: KeyPath, line: int) -> None:
         self._values += values
         if len(key) > MAX_DEPTH:
-            raise Unreadable(_TOO_DEEP, line)
+            raise Unreadable(TOO_DEEP, line)
         if self._values > MAX_VALUES or self._chars > 4 * MAX_FILE_BYTES:
             raise Unreadable(
                 f"holds more than the limit of {MAX_VALUES:,} values or "

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from bridge.config.agents import AgentSettings, StandardSettings
 from bridge.config.checks import check
 from bridge.config.connections import EMBEDDED_MODEL, EMBEDDED_TOOL_MODEL
-from bridge.config.defaults import choose_model, with_built_ins
+from bridge.config.defaults import Fault, choose_model, with_built_ins
 from bridge.config.desktop import with_desktop_defaults
 from bridge.config.document import MAX_DEPTH, parse
 from bridge.config.doubts import log_doubts
@@ -23,7 +23,7 @@ from bridge.config.model_checks import check_models
 from bridge.config.problems import ConfigError, KeyPath, Problem
 from bridge.config.reading import Reading
 from bridge.config.secrets import hide, secrets_in
-from bridge.config.settings import Provenance, Settings
+from bridge.config.settings import Settings
 from bridge.config.validation import validate
 from bridge.config.values import resolve
 from bridge.config.variables import Variables
@@ -33,15 +33,9 @@ PACKAGED = Path(__file__).with_name("agents.yaml")
 DICT = "<dict>"  # in errors, for the name of the file
 
 
-@dataclass
-class _Provenance(Provenance):
-    secrets: list[str | None] = field(default_factory=list, repr=False)
-
-
 def hide_secrets(settings: Settings) -> None:
     """Keep them out of this process's errors and logs. `load` does so for its own process."""
-    origin = settings._origin
-    hide([*(origin.secrets if isinstance(origin, _Provenance) else ()), *secrets_in(settings)])
+    hide([*settings._origin.secrets, *secrets_in(settings)])
 
 
 def starter() -> str:
@@ -62,7 +56,8 @@ def load(
     """
     environ = os.environ if environ is None else environ
     reading = Reading(Path.cwd() / DICT if isinstance(source, Mapping) else _find(source, environ))
-    origin = reading.origin = _Provenance(reading.origin.path, desktop=desktop)
+    origin = reading.origin
+    origin.desktop = desktop
     data = _read_dict(source, reading) if isinstance(source, Mapping) else _read_document(reading)
     variables = Variables(reading, environ, dotenv=not isinstance(source, Mapping))
     reading.origin.environ = variables.environ
@@ -147,7 +142,7 @@ def _read_agent_files(name: str, agent: dict[str, Any], reading: Reading) -> Non
         file = agent.get(key)
         if not (file and isinstance(file, str)):
             continue
-        folder = reading.folder_of(("agents", name, key))
+        folder = reading.origin.folder_of(("agents", name, key))
         try:
             if key == "output_schema":
                 agent[key] = _read_schema(file, folder, reading)
@@ -189,7 +184,7 @@ def _check_schemas(settings: Settings, reading: Reading) -> None:
                 reading.reject(("agents", name, "output_schema"), error.message)
 
 
-def _with_defaults(settings: Settings, reading: Reading) -> tuple[Settings, dict[str, str]]:
+def _with_defaults(settings: Settings, reading: Reading) -> tuple[Settings, dict[str, Fault]]:
     """The settings with all that goes unsaid, and the faults of the providers' variables."""
     origin, server = reading.origin, settings.server
     providers, faults = with_built_ins(settings.providers, origin.environ)

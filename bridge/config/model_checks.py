@@ -3,7 +3,7 @@
 import importlib.util
 from collections.abc import Iterator, Mapping
 
-from bridge.config.defaults import WHERE_TO_SET
+from bridge.config.defaults import WHERE_TO_SET, Fault
 from bridge.config.problems import KeyPath, suggest
 from bridge.config.providers import BUILT_IN
 from bridge.config.reading import Reading
@@ -13,7 +13,7 @@ LOCAL_EXTRA = ("ctranslate2", "huggingface_hub", "tokenizers")
 _INSTALL = "install the embedded model with: pip install 'mcp-agent-bridge[local]'"
 
 
-def check_models(settings: Settings, reading: Reading, faults: Mapping[str, str]) -> None:
+def check_models(settings: Settings, reading: Reading, faults: Mapping[str, Fault]) -> None:
     """`faults` are the providers that the environment has spoiled, with the reason."""
     for name, alias in settings.models.items():
         if name in ("auto", "embedded"):
@@ -30,7 +30,9 @@ def check_models(settings: Settings, reading: Reading, faults: Mapping[str, str]
             continue
         if used and provider not in reached:
             reached.add(provider)
-            if lack := faults.get(provider) or _lack(provider, reference, settings, reading):
+            if fault := faults.get(provider):
+                reading.reject(key, fault.message)
+            elif lack := _lack(provider, reference, settings, reading):
                 reading.reject(key, lack)
 
 

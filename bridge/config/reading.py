@@ -56,10 +56,6 @@ class Reading:
             self._texts[path] = read_file(path)
         return self._texts[path]
 
-    def folder_of(self, key: KeyPath) -> Path:
-        """Where the paths at this key start: at the file that it is written in."""
-        return self.origin.file_of(self.origin.written_at(key)).parent
-
     def read_named(self, name: str, folder: Path) -> str:
         """The text of a file that agents.yaml names."""
         path = resolve(name, folder)

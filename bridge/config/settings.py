@@ -45,6 +45,7 @@ class Provenance:
     auto_reason: str | None = None
     model_override: str = ""
     desktop: bool = False
+    secrets: list[str | None] = field(default_factory=list, repr=False)  # that were filled in
 
     def written_at(self, key: KeyPath) -> KeyPath:
         for length in range(3, len(key) + 1):
@@ -54,6 +55,10 @@ class Provenance:
 
     def file_of(self, key: KeyPath) -> Path:
         return self.files.get(key[:2], self.path)
+
+    def folder_of(self, key: KeyPath) -> Path:
+        """Where the paths at this key start: at the file that it is written in."""
+        return self.file_of(self.written_at(key)).parent
 
     def problem(self, key: KeyPath, message: str) -> Problem:
         """A key that the file leaves out gets the line of the section that should hold it."""
@@ -200,7 +205,7 @@ class Settings(Section):
 
     def folder_of(self, key_path: KeyPath) -> Path:
         """That of the file in which the key is written, which may be an included one."""
-        return self._origin.file_of(self.written_at(key_path)).parent
+        return self._origin.folder_of(key_path)
 
     def problem(self, key_path: KeyPath, message: str) -> Problem:
         return self._origin.problem(key_path, message)

@@ -92,7 +92,7 @@ class Variables:
         if self._chars > MAX_EXPANDED_CHARS:
             raise Unreadable(f"variables exceed the limit of {MAX_EXPANDED_CHARS // 2**20} MiB")
         if found["file"]:
-            folder = self._reading.folder_of(key)
+            folder = self._reading.origin.folder_of(key)
             value = self._reading.read_named(found["file"].strip(), folder).strip()
             self._reading.secrets.add(value)
         elif found["name"]:

@@ -3,7 +3,7 @@
 import json
 import re
 
-from bridge.config.document import MAX_DEPTH, Document
+from bridge.config.document import MAX_DEPTH, TOO_DEEP, Document
 from bridge.config.files import Unreadable
 from bridge.config.problems import KeyPath
 
@@ -11,7 +11,6 @@ _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*(?s:.*?)(?:\*/|\Z))")
 _LAST_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])")
 _TOKEN = re.compile(rf"({_STRING})(?=\s*+:)|{_STRING}|[\[\]{{}}\n]")
-_TOO_DEEP = f"is nested more than the limit of {MAX_DEPTH} levels deep"
 _DEEPEST_KEY = 5  # mcp.servers.NAME.env.NAME
 
 
@@ -26,7 +25,7 @@ def parse_json(text: str) -> Document:
         fix = "Write each backslash twice" if "escape" in error.msg else fix
         raise Unreadable(f"is not valid JSON ({error.msg}). {fix}", error.lineno) from None
     except RecursionError:
-        raise Unreadable(_TOO_DEEP, 1) from None
+        raise Unreadable(TOO_DEEP, 1) from None
     return Document(data, _lines(text))
 
 
@@ -50,5 +49,5 @@ def _lines(text: str) -> dict[KeyPath, int]:
         elif token[0] in "[{":
             path.append(0)
             if len(path) > MAX_DEPTH:
-                raise Unreadable(_TOO_DEEP, line)
+                raise Unreadable(TOO_DEEP, line)
     return lines
