@@ -36,7 +36,7 @@ def connect(
 def take_turn(client: Client, arguments: Json, *, show_answer: bool = True) -> Json:
     """The result as the REST routes give it, after any approvals. Raises `Failure`."""
     # Only a person can be told to disregard text, so a pipe gets the answer once it is final.
-    view = _View(streams=show_answer and sys.stdout.isatty())
+    view = _Display(streams=show_answer and sys.stdout.isatty())
     result = view.follow(client.send(arguments))
     while result["stop_reason"] == "approval":
         decision = {"resume_token": result["resume_token"], "approve": _approved(result["calls"])}
@@ -56,7 +56,7 @@ def _approved(calls: list[Json]) -> bool:
     return confirm("Run this call?" if len(calls) == 1 else f"Run these {len(calls)} calls?")
 
 
-class _View:
+class _Display:
     def __init__(self, *, streams: bool) -> None:
         self.streams = streams
         self._out = sys.stdout  # while a turn runs in this process, that name leads to stderr

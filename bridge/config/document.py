@@ -64,7 +64,7 @@ def parse(text: str) -> Document:
     """Raises `Unreadable` for a fault that leaves nothing to go on with."""
     check_printable(text)
     try:
-        return _Reader(text).read()
+        return _YamlReader(text).read()
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text.split("\n")) from None
 
@@ -85,7 +85,7 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> Unreadable:
     return Unreadable(f"is not valid YAML ({error.problem}). {fix}", index + 1)
 
 
-class _Reader:
+class _YamlReader:
     def __init__(self, text: str) -> None:
         self._text = text
         self._events: Iterator[Any] = yaml.parse(text, _LOADER)

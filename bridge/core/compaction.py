@@ -56,7 +56,7 @@ class Compactor:
         window = model.info.context_window
         if too_long(transcript.messages[0], window):  # no summary would make room for it
             return await model.complete(request, run)
-        step = _Step(self, window, request, transcript, run)
+        step = _Compaction(self, window, request, transcript, run)
         while window and step.tokens > self.at * window and await step.make_room(urgent=False):
             pass
         while True:
@@ -71,7 +71,7 @@ class Compactor:
                 run.emit(TextReset())
 
 
-class _Step:
+class _Compaction:
     """One model call's use of the remedies. Each helps once at most, which bounds the retries."""
 
     def __init__(

@@ -28,14 +28,14 @@ class Interrupted(BridgeError):
 
 async def in_child(raw: bytes, *arguments: str) -> Any:
     """What the worker makes of the file. Raises `BridgeError`."""
-    child = _Child()
+    child = _ParserProcess()
     try:
         return await asyncio.get_running_loop().run_in_executor(_pool, child.run, raw, arguments)
     finally:
         child.end()
 
 
-class _Child:
+class _ParserProcess:
     """Started in a thread, since starting a process would hold up the event loop."""
 
     def __init__(self) -> None:

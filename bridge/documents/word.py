@@ -30,7 +30,7 @@ def read(file: IO[bytes]) -> str:
         for kind in (*BESIDE, "numbering")
     }
     numbering = Numbering([parse_xml(part.blob) for part in parts["numbering"]])
-    reader = Reader(document.styles.element, numbering)
+    reader = WordReader(document.styles.element, numbering)
     sections = [joined(reader.blocks(document.element.body), "\n\n")]
     for kind in BESIDE:
         texts = (joined(reader.blocks(parse_xml(part.blob))) for part in parts[kind])
@@ -39,7 +39,7 @@ def read(file: IO[bytes]) -> str:
     return joined(sections, "\n\n")
 
 
-class Reader:
+class WordReader:
     def __init__(self, styles: Any, numbering: "Numbering") -> None:
         self._styles = {each.get(qn("w:styleId")): each for each in styles}
         self._numbering = numbering

@@ -8,7 +8,7 @@ from bridge.core.errors import BridgeError
 from bridge.core.messages import Json, Role, ToolCall
 from bridge.core.text import encodable
 from bridge.inputs.media import list_media
-from bridge.inputs.values import Budget, JsonBudget, Skipped, absent, as_text, kind_of, parse
+from bridge.inputs.values import JsonSizeLimit, SizeLimit, Skipped, absent, as_text, kind_of, parse
 
 MAX_PARTS = 20_000
 
@@ -65,10 +65,10 @@ class HistoryEntry:
 
 
 class EntryReader:
-    def __init__(self, warn: Callable[[int, str], None], marks: JsonBudget) -> None:
+    def __init__(self, warn: Callable[[int, str], None], marks: JsonSizeLimit) -> None:
         self._warn, self._marks = warn, marks
-        self._budget = Budget("history")
-        self._parts = Budget("history", MAX_PARTS, "blocks, calls, results and images")
+        self._budget = SizeLimit("history")
+        self._parts = SizeLimit("history", MAX_PARTS, "blocks, calls, results and images")
 
     def read(self, raw: Any, index: int) -> HistoryEntry:
         """Raises `Skipped`."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from bridge.core.messages import Json
 from bridge.core.result import Result
 from bridge.core.text import clip
-from bridge.inputs.values import Budget, Skipped, absent, as_text, decoded, invalid, read_text
+from bridge.inputs.values import SizeLimit, Skipped, absent, as_text, decoded, invalid, read_text
 from bridge.schema.portable import DEFINITIONS, repointed
 
 MAX_FUNCTIONS = 128
@@ -53,7 +53,7 @@ def read_forced(body: Json) -> ForcedFunctions | None:
     for name in names or ():
         if name not in functions:
             raise invalid(f"tool_choice names {clip(name, 64)!r}, which is not in tools. Add it")
-    budget = Budget("tools")
+    budget = SizeLimit("tools")
     chosen = functions if names is None else names
     parameters = {name: _parameters(functions[name], budget) for name in chosen}
     return ForcedFunctions(parameters) if parameters else None
@@ -83,7 +83,7 @@ def _name(function: Json) -> str:
     raise invalid("a function in tools or tool_choice has no name")
 
 
-def _parameters(function: Json, budget: Budget) -> Json:
+def _parameters(function: Json, budget: SizeLimit) -> Json:
     label = f"the parameters of {clip(_name(function), 64)!r}"
     try:
         given = budget.encodable(decoded(function.get("parameters"), label))

@@ -28,7 +28,7 @@ from bridge.inputs.entries import (
     UnreadMedia,
 )
 from bridge.inputs.media import MAX_FILES, MAX_IMAGES, MediaReader
-from bridge.inputs.values import JsonBudget, Skipped, Warnings, decoded, invalid, kind_of
+from bridge.inputs.values import JsonSizeLimit, Skipped, Warnings, decoded, invalid, kind_of
 
 MAX_ENTRIES = 10_000
 
@@ -78,7 +78,7 @@ class History:
         self._round: Round | None = None
         self._shown: list[UnreadMedia] = []  # the assistant's, until its words and calls have ended
         self._ids = CallIds("earlier_")
-        self._marks = JsonBudget("history")
+        self._marks = JsonSizeLimit("history")
         self._read(_list_entries(value, self._marks))
 
     async def messages(self, media: MediaReader, room: int, file_room: int) -> list[Message]:
@@ -200,7 +200,7 @@ class History:
         self._warnings.add(f"history[{index}] {text}")
 
 
-def _list_entries(value: Any, marks: JsonBudget) -> list[Any]:
+def _list_entries(value: Any, marks: JsonSizeLimit) -> list[Any]:
     entries = decoded(value, "history", marks)
     if entries is None or entries == {}:
         return []

@@ -22,7 +22,7 @@ from bridge.inputs.files import (
     unwrap_file,
 )
 from bridge.inputs.images import MAX_IMAGE_BYTES, check_size, load_image, read_image
-from bridge.inputs.values import JsonBudget, absent, decoded, invalid
+from bridge.inputs.values import JsonSizeLimit, absent, decoded, invalid
 
 MAX_IMAGES = 100  # in `images` and `history` together
 MAX_FILES = 100  # likewise
@@ -34,7 +34,7 @@ _DATA_KEYS = ("data", "image_url", "source", "url", "base64", "image")
 _OPEN_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
 
 
-def list_media(value: Any, name: str, marks: JsonBudget | None = None) -> list[Any]:
+def list_media(value: Any, name: str, marks: JsonSizeLimit | None = None) -> list[Any]:
     """The images or files, still unread. One alone need not be in a list."""
     if isinstance(value, str) and value[:64].lstrip().startswith(("[", "{")):
         value = decoded(value, name, marks)

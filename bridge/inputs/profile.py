@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from bridge.core.messages import Json
-from bridge.inputs.values import JsonBudget, absent, decoded, invalid
+from bridge.inputs.values import JsonSizeLimit, absent, decoded, invalid
 
 MAX_POSES = 64
 
@@ -19,7 +19,7 @@ def _poses(value: Any) -> Any:
         if value.startswith("["):
             value = decoded(value, "agent.poses")
         else:
-            JsonBudget("agent.poses").count(value)
+            JsonSizeLimit("agent.poses").count(value)
             value = value.split(",")
     if isinstance(value, list):
         return [each.strip() if isinstance(each, str) else each for each in value if each != ""]

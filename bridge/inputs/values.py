@@ -53,14 +53,14 @@ def read_flag(value: Any, name: str) -> bool:
         raise invalid(f"{name} must be true or false") from None
 
 
-def decoded(value: Any, name: str, marks: "JsonBudget | None" = None) -> Any:
+def decoded(value: Any, name: str, marks: "JsonSizeLimit | None" = None) -> Any:
     """A list or an object, which some clients send as JSON text. None when absent."""
     if absent(value):
         return None
     if not isinstance(value, str):
         return value
     try:
-        return parse(value, marks or JsonBudget(name))
+        return parse(value, marks or JsonSizeLimit(name))
     except Skipped as problem:
         raise invalid(f"{name} {problem}. Send it as a JSON list or object") from None
 
@@ -90,7 +90,7 @@ def read_token(arguments: Mapping[str, Any], name: str, source: str) -> str:
     return value.strip()
 
 
-def parse(text: str, marks: "JsonBudget") -> Any:
+def parse(text: str, marks: "JsonSizeLimit") -> Any:
     marks.count(text)
     # Unlike orjson, this keeps long integers exact, and takes line breaks that models leave raw.
     try:
@@ -121,7 +121,7 @@ def kind_of(value: Any) -> str:
     return kinds.get(type(value)) or f"a {type(value).__name__}"
 
 
-class Budget:
+class SizeLimit:
     """Bounds the work that one argument may cause, however its values are spread."""
 
     def __init__(self, name: str, limit: int = MAX_VALUES, unit: str = "values") -> None:
@@ -151,7 +151,7 @@ class Budget:
         return [self.encodable(item, depth + 1) for item in value]
 
 
-class JsonBudget(Budget):
+class JsonSizeLimit(SizeLimit):
     """Bounds what JSON text may unfold into. Escaped, its commas pass the count of the body's."""
 
     def __init__(self, name: str) -> None:

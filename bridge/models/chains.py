@@ -18,7 +18,7 @@ from bridge.models.prices import cost_at, price_list
 from bridge.models.provider import FOREIGN, Calls, Once, Provider, load_transports
 
 
-class _Entry(NamedTuple):
+class _Built(NamedTuple):
     candidate: Candidate
     dependency: Dependency
 
@@ -31,7 +31,7 @@ class Models:
         self._transports = Once(load_transports)
         self._providers: dict[tuple[str, str | None], Provider] = {}  # by name and address
         self._commands: dict[str, KeyCommand] = {}
-        self._entries: dict[str, _Entry] = {}  # by settings, since aliases may differ in options
+        self._entries: dict[str, _Built] = {}  # by settings, since aliases may differ in options
         self._states: dict[str, tuple[Health, CoolDown]] = {}  # by provider/id
 
     def chain(self, references: Sequence[str]) -> Model:
@@ -66,21 +66,21 @@ class Models:
         if self._transports.asked:
             await (await self._transports.get()).close()
 
-    def _look_up(self, references: Sequence[str]) -> list[_Entry]:
+    def _look_up(self, references: Sequence[str]) -> list[_Built]:
         models = {repr(model): model for model in map(self._settings.model, references)}
         for key, model in models.items():
             if key not in self._entries:
                 self._entries[key] = self._build(model)
         return [self._entries[key] for key in models]
 
-    def _build(self, settings: ModelSettings) -> _Entry:
+    def _build(self, settings: ModelSettings) -> _Built:
         provider = self._provider(settings)
         fresh = Health("model", settings.model), CoolDown()
         health, cool_down = self._states.setdefault(settings.model, fresh)
         build = provider_kind(provider.settings.type).build
         model: ServedModel = build(settings, provider, health)
         price = partial(cost_at, settings.price) if settings.price else None
-        return _Entry(Candidate(model, provider.settings.max_retries, cool_down, price), model)
+        return _Built(Candidate(model, provider.settings.max_retries, cool_down, price), model)
 
     def _provider(self, model: ModelSettings) -> Provider:
         name, whole = model.provider, self._settings

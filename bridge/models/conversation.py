@@ -39,7 +39,7 @@ def tidy(request: ModelRequest, maker: str, *, short_ids: bool = False) -> list[
 
     Tool results lead the user's message. Opaque parts are this turn's and `maker`'s only.
     """
-    calls = _Calls(as_text=not request.tools, short_ids=short_ids)
+    calls = _CallWriter(as_text=not request.tools, short_ids=short_ids)
     runs: list[Message] = []
     merged: list[Part] = []  # parts that join the last of `runs`
     role = None
@@ -78,7 +78,7 @@ def _join(runs: list[Message], parts: list[Part]) -> None:
     parts.clear()
 
 
-def _readable(parts: Iterable[Part], calls: "_Calls", maker: str | None) -> Iterable[Part]:
+def _readable(parts: Iterable[Part], calls: "_CallWriter", maker: str | None) -> Iterable[Part]:
     for part in parts:
         if isinstance(part, str):
             if part.strip():
@@ -91,7 +91,7 @@ def _readable(parts: Iterable[Part], calls: "_Calls", maker: str | None) -> Iter
             yield part
 
 
-class _Calls:
+class _CallWriter:
     """Gives calls legal names and ids. Where no tools are on offer, it tells of them in words."""
 
     def __init__(self, *, as_text: bool, short_ids: bool) -> None:

@@ -24,7 +24,7 @@ from bridge.service.context import pinned
 from bridge.service.packing import pack_messages, unpack_messages
 from bridge.service.requests import Origin
 from bridge.service.store import RedisDown, RedisStore
-from bridge.service.store.chains import Room, open_chains
+from bridge.service.store.chains import Retention, open_chains
 
 KIND = "session"
 HANDLE_BYTES = 12  # too many to guess, and few enough for a model to copy
@@ -103,9 +103,9 @@ class Sessions:
         return handle
 
     @property
-    def _room(self) -> Room:
+    def _retention(self) -> Retention:
         server = self._catalog().settings.server
-        return Room(server.session_ttl, server.session_bytes)
+        return Retention(server.session_ttl, server.session_bytes)
 
     async def _add(
         self, key: str, earlier: Recalled, messages: Sequence[Message], caller: Caller
@@ -120,10 +120,10 @@ class Sessions:
             raise BridgeError("too_large", "it is larger than server.max_request_bytes")
         if size > server.session_bytes // 2:  # or it alone could push out all the others
             raise BridgeError("too_large", "it is larger than half of server.session_bytes")
-        return await self._chains.add(key, earlier.key, sealed, caller.id, self._room)
+        return await self._chains.add(key, earlier.key, sealed, caller.id, self._retention)
 
     async def _read(self, key: str, origin: Origin) -> tuple[list[Message], int]:
-        links = await self._chains.read(key, self._room, origin.weigh or (lambda size: None))
+        links = await self._chains.read(key, self._retention, origin.weigh or (lambda size: None))
         size, opening = sum(map(len, links)), (links, self._catalog().sealer, origin.caller)
         if size <= MAX_INLINE_BYTES:
             return _open(*opening), size

@@ -16,12 +16,12 @@ class Settings(RemoteSettings):
 
 
 def build(name: str, settings: Settings, parts: Parts) -> Entry:
-    from bridge.agents.agent_zero.chat import Account, AgentZero
+    from bridge.agents.agent_zero.chat import AgentZero, Credentials
     from bridge.agents.remote import remote_entry
 
     remote = AgentZero(
         name,
-        Account(settings.url, settings.token, settings.project),
+        Credentials(settings.url, settings.token, settings.project),
         parts.sealer,
         settings.keep_session,
     )

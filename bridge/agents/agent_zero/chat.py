@@ -19,14 +19,14 @@ from bridge.core.turn import Turn
 CONTINUATION_SECONDS = 30 * 24 * 3600
 
 
-class Account(NamedTuple):
+class Credentials(NamedTuple):
     url: str
     token: str
     project: str | None
 
 
 class AgentZero:
-    def __init__(self, name: str, account: Account, sealer: Sealer, keeps: bool) -> None:
+    def __init__(self, name: str, account: Credentials, sealer: Sealer, keeps: bool) -> None:
         self.peer = RemotePeer("Agent Zero", name, account.url)
         self.peer.hide("token", account.token)
         self._account = account
@@ -68,7 +68,7 @@ class AgentZero:
 class RemoteChat:
     """A chat during one turn. Unless it is kept, it is finished however the turn ends."""
 
-    def __init__(self, peer: RemotePeer, account: Account, run: Run) -> None:
+    def __init__(self, peer: RemotePeer, account: Credentials, run: Run) -> None:
         self.id = ""
         self.kept = False
         self._peer = peer

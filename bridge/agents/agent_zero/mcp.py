@@ -8,7 +8,7 @@ import itertools
 from urllib.parse import quote
 
 from bridge import __version__
-from bridge.agents.agent_zero.sse import EventStream
+from bridge.agents.agent_zero.sse import SseConnection
 from bridge.agents.remote import HttpReply, HttpSession
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
@@ -38,7 +38,7 @@ class McpSession:
             "MCP-Protocol-Version": PROTOCOL,
         }
         self._ids = itertools.count(1)
-        self._stream: EventStream | None = None
+        self._stream: SseConnection | None = None
 
     async def open(self) -> None:
         """Where it runs on anyio 4.14 or later, its HTTP sessions die at once, and SSE works."""
@@ -68,7 +68,7 @@ class McpSession:
     async def _open_stream(self) -> None:
         with self._peer.reaching():
             response = await self._link.http.get(self._peer.url(f"{self._root}/sse"))
-        self._stream = EventStream(self._link, response)
+        self._stream = SseConnection(self._link, response)
         await self._stream.begin(self._root)
         await self._exchange(INITIALIZE)
         await self._exchange(INITIALIZED)

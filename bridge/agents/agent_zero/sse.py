@@ -6,7 +6,7 @@ from bridge.agents.remote import MAX_RECEIVED_BYTES, HttpSession
 from bridge.core.messages import Json
 
 
-class EventStream:
+class SseConnection:
     """One request at a time. The answer to one that was given up is passed over."""
 
     def __init__(self, link: HttpSession, response: aiohttp.ClientResponse) -> None:

@@ -33,7 +33,7 @@ class Unauthorized(Exception):
     """Hermes turned the pass down, and so did nothing."""
 
 
-class Login:
+class DashboardLogin:
     """Holds the pass that all of an agent's turns share."""
 
     def __init__(

@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 
 import orjson
 
-from bridge.agents.hermes.login import Login
+from bridge.agents.hermes.login import DashboardLogin
 from bridge.agents.hermes.socket import Socket
 from bridge.agents.prompt import TextEntry, compose, entries, warn_of_scans
 from bridge.agents.remote import HttpSession, RemotePeer, uninterrupted
@@ -38,7 +38,7 @@ class Hermes:
         self, name: str, url: str, token: str | None, username: str | None, password: str | None
     ) -> None:
         self.peer = RemotePeer("Hermes", name, url)
-        self._login = Login(self.peer, token, username, password)
+        self._login = DashboardLogin(self.peer, token, username, password)
 
     async def ask(self, turn: Turn, run: Run, reporter: Reporter) -> Said:
         link = HttpSession(self.peer)
@@ -61,7 +61,7 @@ class Hermes:
 class Session:
     _socket: Socket
 
-    def __init__(self, link: HttpSession, login: Login, run: Run) -> None:
+    def __init__(self, link: HttpSession, login: DashboardLogin, run: Run) -> None:
         self._link, self._peer, self._login, self._run = link, link.peer, login, run
         self._id = ""
         self._first_stored_id = self._last_stored_id = ""

@@ -13,7 +13,7 @@ from bridge.agents.remote import HttpSession, RemotePeer, probe_peer
 from bridge.agents.remote_bridge import Settings
 from bridge.agents.remote_bridge.relay import Relay, is_notice
 from bridge.agents.remote_bridge.request import arguments, context, headers
-from bridge.agents.remote_bridge.wire import Failure, Frame, Link
+from bridge.agents.remote_bridge.wire import BridgeClient, ErrorDetail, Frame
 from bridge.config.problems import suggest
 from bridge.core.calls import FOR_SUBAGENTS
 from bridge.core.dependency import Health
@@ -35,7 +35,9 @@ class RemoteBridge:
         self._settings, self._agent = settings, settings.agent or name
         self._peer = RemotePeer("The bridge", name, settings.url)
         self._peer.hide("token", settings.token)
-        self._link = Link(self._peer, settings.token, parts.settings.server.max_request_bytes)
+        self._link = BridgeClient(
+            self._peer, settings.token, parts.settings.server.max_request_bytes
+        )
         self._documents = parts.models.documents
         self._form = answer_form(settings)
         self._id = secrets.token_hex(8)  # by which it knows a request that it has sent itself
@@ -118,7 +120,7 @@ class RemoteBridge:
                 relay.hear(frame)
                 if frame.event == "turn_finished":
                     return frame
-                if frame.event == "turn_failed" and isinstance(frame.error, Failure):
+                if frame.event == "turn_failed" and isinstance(frame.error, ErrorDetail):
                     raise self._link.error(frame.error)
         raise self._peer.error("broke off before the turn ended. Its tools may have run")
 

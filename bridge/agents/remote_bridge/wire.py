@@ -40,14 +40,14 @@ class Used(BaseModel):
         return Usage(self.input_tokens, self.output_tokens, self.cached_tokens, self.cost_usd)
 
 
-class Failure(BaseModel):
+class ErrorDetail(BaseModel):
     code: str
     message: str
     retry_after: Seconds | None = None
 
 
-class Refusal(BaseModel):
-    error: Failure
+class ErrorBody(BaseModel):
+    error: ErrorDetail
 
 
 class Waiting(BaseModel):
@@ -77,7 +77,7 @@ class Frame(BaseModel):
     seconds: Seconds = 0
     usage: Used = Used()
     interim_text: str = ""
-    error: Failure | str | None = None
+    error: ErrorDetail | str | None = None
     id: str = ""
     name: str = ""
     label: str = ""
@@ -102,11 +102,11 @@ class Listed(BaseModel):
     arguments: list[str] = []  # absent in the first release
 
 
-class Listing(BaseModel):
+class AgentList(BaseModel):
     agents: list[Listed]
 
 
-class Link:
+class BridgeClient:
     """The way to one bridge. It holds no connection between turns."""
 
     def __init__(self, peer: RemotePeer, token: str | None, max_event_bytes: int) -> None:
@@ -118,10 +118,10 @@ class Link:
         reply = await session.request("GET", "/v1/agents", headers=self._authorization)
         if reply.status != 200:
             # Without its own words, which every caller could read in this agent's health.
-            code = self._read(Refusal, reply.body).error.code
+            code = self._read(ErrorBody, reply.body).error.code
             advice = _ADVICE.get(code, "Look in its log")
             raise self.peer.error(f"answered HTTP {reply.status}. {advice}")
-        return self._read(Listing, reply.body).agents
+        return self._read(AgentList, reply.body).agents
 
     @asynccontextmanager
     async def turn(
@@ -135,7 +135,7 @@ class Link:
             url = self.peer.url(path)
             async with session.http.post(url, data=data, headers=headers, timeout=timeout) as reply:
                 if reply.status != 200:
-                    failure = self._read(Refusal, await session.read(reply)).error
+                    failure = self._read(ErrorBody, await session.read(reply)).error
                     wait = reply.headers.get("Retry-After", "")
                     failure.retry_after = int(wait) if wait.isdecimal() else None
                     raise self.error(failure)
@@ -143,7 +143,7 @@ class Link:
                     raise self.peer.garbled()
                 yield self._frames(reply.content)
 
-    def error(self, failure: Failure) -> BridgeError:
+    def error(self, failure: ErrorDetail) -> BridgeError:
         code: Any = failure.code
         if advice := _ADVICE.get(code):
             return self.peer.error(f"failed. {advice}. It said: {failure.message}")

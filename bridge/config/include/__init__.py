@@ -25,7 +25,7 @@ SERVERS_IN_JSON = ((PASTED,), ("servers",), ("mcp", "servers"))  # the last in V
 Lines = dict[KeyPath, int]
 
 
-class _Entry(NamedTuple):
+class _Declared(NamedTuple):
     """An agent, server, model or provider as a file has it."""
 
     name: str
@@ -40,7 +40,7 @@ class Includes:
     def __init__(self, reading: Reading, variables: Variables) -> None:
         self._reading, self._variables, self._origin = reading, variables, reading.origin
         self._seen = {self._origin.path.resolve()}
-        self._offered: dict[str, _Entry] = {}  # clients' servers, which no agent may use
+        self._offered: dict[str, _Declared] = {}  # clients' servers, which no agent may use
         self._passed: dict[str, str] = {}  # those that are not on offer, and why
         self._subagents: list[Subagent] = []
 
@@ -157,27 +157,29 @@ class Includes:
             return self._pass_over(file, is_named or text.startswith("---"), why)
         self._reading.problems += [Problem(file, *fault) for fault in parts[0].faults]
         agent = Subagent(file, *parts)
-        if self._claim("agents", _Entry(agent.name, None, file, agent.lines)):
+        if self._claim("agents", _Declared(agent.name, None, file, agent.lines)):
             self._section("agents")[agent.name] = None  # until all servers and models are known
             self._subagents.append(agent)
             self._origin.from_clients.append(agent.name)
         return None
 
-    def _client_servers(self, file: Path, document: Document, place: KeyPath) -> Iterator[_Entry]:
+    def _client_servers(
+        self, file: Path, document: Document, place: KeyPath
+    ) -> Iterator[_Declared]:
         for entry in self._entries(file, document, place):
             if why := passed_over(entry.name, entry.value):
                 self._passed[entry.name] = f"{entry.name} {why} in {file}, so it cannot be used"
             elif self._claim("mcp_servers", entry):
                 yield entry
 
-    def _add_client_server(self, entry: _Entry, folder: Path, *, pasted: bool) -> None:
+    def _add_client_server(self, entry: _Declared, folder: Path, *, pasted: bool) -> None:
         key = ("mcp_servers", entry.name)
         reader = ClientEntry(key, folder, self._reading, self._variables, pasted=pasted)
         if isinstance(server := reader.read(entry.value), dict):
             anchor_server(server, folder)
         self._section("mcp_servers")[entry.name] = server
 
-    def _entries(self, file: Path, document: Document, place: KeyPath) -> list[_Entry]:
+    def _entries(self, file: Path, document: Document, place: KeyPath) -> list[_Declared]:
         section, depth = document.data, len(place)
         for step in place:
             section = section.get(step) if isinstance(section, dict) else None
@@ -185,13 +187,13 @@ class Includes:
             if section:
                 self._fault(file, document, place, "must hold names, each with its settings")
             return []
-        entries = {name: _Entry(name, value, file, {}) for name, value in section.items()}
+        entries = {name: _Declared(name, value, file, {}) for name, value in section.items()}
         for key, line in document.lines.items():
             if key[:depth] == place and len(key) > depth and key[depth] in entries:
                 entries[key[depth]].lines[key[depth + 1 :]] = line
         return list(entries.values())
 
-    def _claim(self, section: str, entry: _Entry) -> bool:
+    def _claim(self, section: str, entry: _Declared) -> bool:
         """Note where it is written, unless its name is taken."""
         origin, key = self._origin, (section, entry.name)
         if key in origin.lines:

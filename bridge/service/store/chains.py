@@ -15,7 +15,7 @@ from bridge.service.store.redis import PREFIX, RedisStore
 MAX_LINKS = 200_000  # in memory, where each takes more than its text
 
 
-class Room(NamedTuple):
+class Retention(NamedTuple):
     seconds: float  # from a link's last use
     chars: int  # of all links. Whoever holds most gives up the one that they used longest ago
 
@@ -23,10 +23,12 @@ class Room(NamedTuple):
 class Chains(Protocol):
     """Keys hold no space. Both methods may raise `RedisDown`."""
 
-    async def add(self, key: str, before: str, value: str, owner: str, room: Room) -> bool:
+    async def add(
+        self, key: str, before: str, value: str, owner: str, retention: Retention
+    ) -> bool:
         """`before` is empty for a beginning. False if the chain is broken; `key` is then free."""
 
-    async def read(self, key: str, room: Room, weigh: Callable[[int], None]) -> list[str]:
+    async def read(self, key: str, retention: Retention, weigh: Callable[[int], None]) -> list[str]:
         """The chain's values from its beginning, or none. `weigh` is told their size first."""
 
 
@@ -38,22 +40,24 @@ class MemoryChains:
     def __init__(self) -> None:
         self._memory = MemoryStore(MAX_LINKS)
 
-    async def add(self, key: str, before: str, value: str, owner: str, room: Room) -> bool:
-        if before and not self._use(before, room):  # which makes it the last to give way
+    async def add(
+        self, key: str, before: str, value: str, owner: str, retention: Retention
+    ) -> bool:
+        if before and not self._use(before, retention):  # which makes it the last to give way
             return False
-        self._memory.resize(room.chars)
-        self._memory.put(key, f"{before} {value}", room.seconds, owner)
-        return bool(self._use(key, room))
+        self._memory.resize(retention.chars)
+        self._memory.put(key, f"{before} {value}", retention.seconds, owner)
+        return bool(self._use(key, retention))
 
-    async def read(self, key: str, room: Room, weigh: Callable[[int], None]) -> list[str]:
-        links = self._use(key, room)
+    async def read(self, key: str, retention: Retention, weigh: Callable[[int], None]) -> list[str]:
+        links = self._use(key, retention)
         weigh(sum(map(len, links)))
         return [link.partition(" ")[2] for link in reversed(links)]
 
-    def _use(self, key: str, room: Room) -> list[str]:
+    def _use(self, key: str, retention: Retention) -> list[str]:
         links = []
         while key:
-            if (link := self._memory.renew(key, room.seconds)) is None:
+            if (link := self._memory.renew(key, retention.seconds)) is None:
                 return []
             links.append(link)
             key = link[: link.index(" ")]
@@ -150,14 +154,16 @@ class RedisChains:
     def __init__(self, redis: RedisStore) -> None:
         self._redis = redis
 
-    async def add(self, key: str, before: str, value: str, owner: str, room: Room) -> bool:
+    async def add(
+        self, key: str, before: str, value: str, owner: str, retention: Retention
+    ) -> bool:
         nameless = hashlib.sha256(repr(owner).encode()).hexdigest()[:32]
-        return bool(await self._run(_ADD, key, room, before, value, nameless, room.chars))
+        return bool(await self._run(_ADD, key, retention, before, value, nameless, retention.chars))
 
-    async def read(self, key: str, room: Room, weigh: Callable[[int], None]) -> list[str]:
-        weigh(int(await self._run(_SIZE, key, room)))
-        return (await self._run(_READ, key, room)).split()[::-1]
+    async def read(self, key: str, retention: Retention, weigh: Callable[[int], None]) -> list[str]:
+        weigh(int(await self._run(_SIZE, key, retention)))
+        return (await self._run(_READ, key, retention)).split()[::-1]
 
-    async def _run(self, script: str, key: str, room: Room, *more: str | int) -> str:
-        life = math.ceil(room.seconds * 1000)
+    async def _run(self, script: str, key: str, retention: Retention, *more: str | int) -> str:
+        life = math.ceil(retention.seconds * 1000)
         return await self._redis.run(_USE + script, [], f"{PREFIX}chain:", key, life, *more) or ""

@@ -22,8 +22,8 @@ class MemoryStore:
     def __init__(self, max_items: int, max_chars: float = float("inf")) -> None:
         self._items: dict[str, _Item] = {}
         self._keys: dict[str, OrderedDict[str, None]] = {}  # of each owner, oldest first
-        self._places = _Room(max_items)
-        self._chars = _Room(max_chars)
+        self._places = _Quota(max_items)
+        self._chars = _Quota(max_chars)
 
     def get(self, key: str) -> str | None:
         return self._items[key].value if key in self._items else None
@@ -77,7 +77,7 @@ class _Holding(NamedTuple):
     owner: str
 
 
-class _Room:
+class _Quota:
     """How much of one limit each owner has taken. A step costs the logarithm of their number."""
 
     def __init__(self, limit: float) -> None:
