@@ -1,4 +1,4 @@
-"""The manual: its YAML loads, its Python runs, and its links lead somewhere."""
+"""The manual: the guide can be followed, YAML loads, Python runs, and links lead somewhere."""
 
 import asyncio
 import re
@@ -11,9 +11,10 @@ import yaml
 from bridge.cli.test.cases import read_cases
 from bridge.config import load, starter
 from bridge.core import text
+from tests.support import guide
 from tests.support.bridge import ROOT, write_config
 
-PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])]
+PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/*.md")])]
 FENCE = re.compile(r"^( *)(```+)(\w*).*?\n(.*?)^\1\2$", re.DOTALL | re.MULTILINE)
 LINK = re.compile(
     r"\]\(([^)\s]+)|\b(?:src|href|srcset)=\"([^\"]+)|^\[[^\]]+\]: (\S+)", re.MULTILINE
@@ -22,7 +23,8 @@ DEFAULT_ADDRESS = re.compile(r"http://(?:127\.0\.0\.1|localhost):8080")
 
 
 def blocks(*languages):
-    for page in PAGES:
+    """Those outside the guide, whose blocks build on each other."""
+    for page in (each for each in PAGES if each not in guide.PAGES):
         content = page.read_text(encoding="utf-8")
         for found in FENCE.finditer(content):
             if found[3] in languages:
@@ -50,6 +52,22 @@ def leads_somewhere(link, page):
     if not (target.exists() and target.is_relative_to(ROOT.resolve())):
         return False
     return not anchor or target.suffix != ".md" or anchor in anchors_of(target)
+
+
+@pytest.mark.parametrize("page", guide.PAGES[:-1], ids=name_of)
+async def test_a_page_of_the_guide_can_be_followed(page, model, tmp_path):
+    """tests/real/test_guide.py runs what needs an outside program, as the whole last page does."""
+    async with guide.reader(tmp_path, model) as reader:
+        for earlier in guide.PAGES[: guide.PAGES.index(page)]:
+            reader.save_files(earlier)
+        await reader.follow(page, leaving_out=[*guide.NOT_TYPED, "curl ", "archivist.yaml"])
+
+
+def test_the_example_is_the_guides_librarian():
+    files = {step.file: step.text for step in guide.steps_of(guide.PAGES[1]) if step.file}
+    del files["archivist.yaml"]
+    folder = ROOT / "examples/librarian"
+    assert {name: (folder / name).read_text(encoding="utf-8") for name in files} == files
 
 
 YAML = list(blocks("yaml", "yml"))

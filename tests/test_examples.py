@@ -28,6 +28,7 @@ TORRENT = {"name": "debian.iso", "state": "stalledDL", "progress": 0.5, "size": 
     [
         ("files", "librarian"),
         ("first-tool", "helper"),
+        ("librarian", "librarian"),
         ("media", "media"),
         ("support", "support"),
         ("team", "editor"),

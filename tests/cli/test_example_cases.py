@@ -20,6 +20,10 @@ SCRIPTS = {
         *(Call("invoice", {"number": 1001}), "It was paid once."),
         *(Call("hand_to_tech"), "Which version is it?"),
     ],
+    "librarian": [
+        *(Call("search_notes", {"words": "boiler"}), lambda seen: seen.text),
+        *(Call("add_note", {"text": "The gutters were cleaned."}), "I added it."),
+    ],
     "media": [
         *(Call("upcoming_episodes"), lambda seen: seen.text),
         *("I can only read. Use Radarr.", PASSED),

@@ -1,4 +1,4 @@
-"""The README's first tool call, by a real model and with no key."""
+"""The example of a first tool call, by a real model and with no key."""
 
 import sys
 

@@ -1,0 +1,8 @@
+agents:
+  librarian:
+    description: Answers questions from my notes on the house and garden, and adds to them.
+    instructions: |
+      Search the notes before you answer, and name the file that you used.
+      If the notes do not have the answer, say so.
+    functions: [notes.py:search_notes, notes.py:add_note]
+    approve: [add_note]
