@@ -19,7 +19,6 @@ AGENT = {
 
 
 async def tokens(_, options):
-    """These are counts, and the same in every run."""
     turns, chats = [], []
     async with LabSite(office_tools()) as office, ScriptedModel() as model:
         for api in APIS:

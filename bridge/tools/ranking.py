@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Iterable
+from itertools import pairwise
 
 from bridge.core.fields import as_list, as_object
 from bridge.core.tool import Tool
@@ -25,6 +26,23 @@ _FILLER = re.compile(
     "|have|has|can|could|should|would|what|which|who|whom|how|when|where|there|please"
     "|of|to|in|on|at|for|with|and|or|so|as|into|about"
 )
+# Words between which the authors of tools choose freely, when they name one.
+_SYNONYMS = (
+    ("create", "new", "make", "generate"),
+    ("add", "insert", "put"),
+    ("delete", "remove"),
+    ("find", "search"),
+    ("list", "show", "browse"),
+    ("write", "save"),
+    ("edit", "change", "update", "replace"),
+    ("fetch", "download"),
+    ("select", "choose", "pick"),
+    ("compare", "diff"),
+    ("latest", "newest"),
+    ("directory", "folder"),
+    ("image", "picture", "photo"),
+    ("chart", "plot", "diagram"),
+)
 
 
 class Ranking:
@@ -37,13 +55,10 @@ class Ranking:
 
     def best(self, query: str, most: int) -> list[Tool]:
         """The first call builds the index. Tools that score the same keep their order."""
-        words = dict.fromkeys(_words(query[:MAX_QUERY_CHARS]))
-        telling = [word for word in words if not _FILLER.fullmatch(word)] or words
-        if not telling:
+        if not (wanted := _expression(query[:MAX_QUERY_CHARS])):
             return []
         score = f"bm25(tools, {', '.join(map(str, WEIGHTS.values()))})"
         select = f"SELECT rowid FROM tools WHERE tools MATCH ? ORDER BY {score}, rowid LIMIT ?"
-        wanted = " OR ".join(f'"{word}"' for word in telling)  # quoted, so that none is an operator
         with self._lock:
             self._index = self._index or self._built()
             return [self._tools[row - 1] for (row,) in self._index.execute(select, (wanted, most))]
@@ -56,6 +71,16 @@ class Ranking:
         with index:
             index.executemany("INSERT INTO tools VALUES (?, ?, ?, ?)", map(_columns, self._tools))
         return index
+
+
+def _expression(query: str) -> str:
+    """Any of its words. Each is quoted, so that none is an operator."""
+    every = list(dict.fromkeys(_words(query)))
+    words = [word for word in every if not _FILLER.fullmatch(word)] or every
+    compounds = map("".join, pairwise(words))  # "box plot" finds `boxplot`
+    alike = (each for group in _SYNONYMS if set(group) & set(words) for each in group)
+    own = [f'"{word}"' for word in (*words, *compounds)]
+    return " OR ".join([*own, *(f'name:"{word}"' for word in alike if word not in words)])
 
 
 def _columns(tool: Tool) -> list[str]:

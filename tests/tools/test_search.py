@@ -190,10 +190,17 @@ async def test_words_are_found_however_they_are_written(serve, site, model):
     }
     colour = {"properties": {"shade": {"enum": ["crimson"]}}}
     tools = [tool(name) | {"description": text} for name, text in said.items()]
-    bridge = await serve((await site([*tools, tool("paint", colour)])).settings(), **SEARCH)
+    bridge = await serve(
+        (
+            await site([*tools, tool("paint", colour), tool("boxplot"), tool("delete_it")])
+        ).settings(),
+        **SEARCH,
+    )
     queries = {
         "what has this user posted?": ["getUserPosts"],
         "CAFE": ["menu"],
+        "box plot": ["boxplot"],
+        "remove": ["delete_it"],
         "知乎上什么最热": ["rank"],
         "github": ["stars"],
         '"crimson" AND (NEAR* -name:': ["paint"],
