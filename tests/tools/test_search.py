@@ -1,5 +1,6 @@
 """`tool_search`: the model finds a tool and calls it by `use_tool`. All else goes by that tool."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import pytest
 
 from bridge.tools.search import MAX_INDEX_CHARS
+from tests.support.bridge import write_config
 from tests.support.models import APIS, Call, Calls
 from tests.support.prompts import office_tools, size
 from tests.support.tool_calls import results_in, use, use_all
@@ -263,3 +265,16 @@ def test_a_function_cannot_take_one_of_the_two_names(refusal):
 def test_nothing_of_it_is_imported_until_it_is_used():
     script = "import sys, bridge.agents.standard; print('sqlite3' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+async def test_a_stand_in_answers_for_a_tool_that_was_searched_for(model, tmp_path):
+    case = {"name": "pays", "agent": "assistant", "message": "Pay.", "tools": {"refund": "Faked."}}
+    files = SHOP | {"agents.test.yaml": json.dumps([case | {"expect": {"calls": ["refund"]}}])}
+    path = write_config(
+        tmp_path, {"agents": {"assistant": CLERK | SEARCH}}, model.provider(), files
+    )
+    model.script(Call("find_tools", {"query": "pay"}), through("refund", customer_id="a", amount=1))
+    command = (sys.executable, "-m", "bridge", "test", "--config", path)
+    assert await (await asyncio.create_subprocess_exec(*command)).wait() == 0
+    assert "Faked." in model.requests[-1].text and model.requests[-1].tools == FIXED
+    assert ran(tmp_path) == []
