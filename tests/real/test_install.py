@@ -1,16 +1,21 @@
 """The package, installed as users install it, far from the checkout."""
 
+import re
 import shutil
 import sys
 import zipfile
 
+import httpx2
 import pytest
 from fastmcp import Client
 from fastmcp.client.transports import StdioTransport
 
+from bridge.api.console import FOLDER, PAGE, TYPES
 from tests.real.programs import ROOT, environment, program, run
+from tests.support.approval_page import Browser, reply_to, say
 from tests.support.bridge import in_subprocess, write_config
-from tests.support.models import Say
+from tests.support.long_turns import CLERK, TOOLS, paid
+from tests.support.models import Call, Say
 
 
 async def copy_of_the_work_tree(folder):
@@ -43,6 +48,34 @@ async def assert_serves(command, model, folder):
     async with in_subprocess(config, command=[command], env=env) as bridge:
         assert (await bridge.send()).text == "Over HTTP."
         assert "<html" in (await bridge.http.get("/")).text
+        for path in FOLDER.rglob("*"):
+            if path.suffix in TYPES and path.name != PAGE:
+                served = await bridge.http.get(f"/console/{path.relative_to(FOLDER).as_posix()}")
+                assert served.content == path.read_bytes(), path
+
+    await assert_asks_on_its_page(command, model, folder / "desktop", env)
+
+
+async def assert_asks_on_its_page(command, model, folder, env):
+    write_config(folder, {"agents": {"assistant": CLERK}}, model.provider(), TOOLS)
+    model.script(Call("pay", {"to": "Ada"}), Say("Paid."))
+    browser, arguments = Browser(folder), ["serve", "--stdio", "--desktop"]
+    env = env | browser.env
+    stdio = StdioTransport(str(command), arguments, env=env, cwd=str(folder), keep_alive=False)
+    async with (
+        Client(stdio, mode="legacy") as client,
+        httpx2.AsyncClient(follow_redirects=True, trust_env=False) as person,
+    ):
+        pending = await say(client)
+        page = await person.get(await browser.address())
+        assert "Ada" in page.text and paid(folder) == []
+        links = re.findall(r'(?:href|src)="(/[^"]+)"', page.text)
+        assert "/page.css" in links
+        for link in links:
+            assert (await person.get(page.url.join(link))).status_code == 200, link
+        await person.post(page.url, data={"approve": "true"})
+        assert (await reply_to(client, pending)).content[0].text == "Paid."
+    assert paid(folder) == [["Ada", 1]]
 
 
 async def wheel_and_venv(folder):
