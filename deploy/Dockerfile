@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t agent-bridge .
 FROM python:3.11-slim AS build
-# Add `local` for the embedded model.
+# `documents` reads Word, Excel and PowerPoint files. Add `local` for the embedded model.
 ARG EXTRAS=documents,otel,redis
 WORKDIR /src
 COPY LICENSE README.md constraints.txt pyproject.toml ./

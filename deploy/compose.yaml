@@ -1,4 +1,4 @@
-# Two replicas behind HAProxy, and Prometheus. Put the variables in a .env beside this file.
+# Two replicas behind HAProxy, with Redis and Prometheus. Put the variables in a .env beside this file.
 name: agent-bridge
 
 x-confined: &confined
@@ -11,6 +11,7 @@ x-bridge: &bridge
   <<: *confined
   build: {context: .., dockerfile: deploy/Dockerfile}
   init: true  # reaps what tool servers leave behind
+  env_file: [{path: .env, required: false}]  # for the keys of other providers and of tool servers
   environment:
     BRIDGE_KEY: ${BRIDGE_KEY:?set it to the key that callers will send}
     BRIDGE_SECRET: ${BRIDGE_SECRET:?set it to a long random text}
@@ -18,6 +19,8 @@ x-bridge: &bridge
     BRIDGE_MODEL: ${BRIDGE_MODEL:-}
     ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}
     OPENAI_API_KEY: ${OPENAI_API_KEY:-}
+    REDIS_URL: redis://redis:6379
+  depends_on: [redis]  # so that it outlasts their drain
   # The folder, since a mounted file would stay the old one after an editor has replaced it.
   volumes: ["./config:/etc/agent-bridge:ro"]
   tmpfs: [/tmp, "/home/bridge:uid=10001,gid=10001,exec"]
@@ -36,6 +39,15 @@ services:
     depends_on: [bridge-1, bridge-2]
     stop_grace_period: 345s
 
+  redis:
+    <<: *confined
+    image: redis:7-alpine
+    user: redis
+    # It has no password, so publish no port. Each write is synced, or a crash could bring back
+    # an approval that has been spent.
+    command: [redis-server, --appendonly, "yes", --appendfsync, always]
+    volumes: ["redis:/data"]
+
   prometheus:
     <<: *confined
     image: prom/prometheus:v3.5.0
@@ -44,3 +56,4 @@ services:
 
 volumes:
   prometheus:
+  redis:

@@ -1,6 +1,7 @@
 # Push an image built from the Dockerfile, name it below, and create the secret first:
 #   kubectl create secret generic agent-bridge --from-env-file=.env
-# It holds BRIDGE_KEY, BRIDGE_SECRET and the provider's key.
+# It holds BRIDGE_KEY, BRIDGE_SECRET and the provider's key. For keep_session, approve, max_wait or
+# a budget, add the REDIS_URL of a Redis of yours: without it, each pod knows only its own.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -15,6 +16,7 @@ data:
       # The Service's names. Set public_url too if an Ingress leads here.
       allowed_hosts: [agent-bridge, "agent-bridge.*.svc", "agent-bridge.*.svc.cluster.local"]
       secret: ${BRIDGE_SECRET}
+      redis_url: ${REDIS_URL:-}
       # With these, the memory ceiling in docs/operations.md is within the limit below.
       max_request_bytes: 33554432
       max_buffered_bytes: 134217728
@@ -75,7 +77,7 @@ spec:
             failureThreshold: 2
           resources:
             requests: {cpu: 250m, memory: 256Mi}
-            limits: {memory: 3Gi}
+            limits: {memory: 7Gi}  # 4Gi of it for four document parsers at their worst
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -88,6 +90,7 @@ spec:
       volumes:
         - {name: config, configMap: {name: agent-bridge}}
         - {name: tmp, emptyDir: {}}
+        # It ends with the pod, so OAuth to a tool server takes a client_secret, and no login.
         - {name: home, emptyDir: {}}
 ---
 apiVersion: v1

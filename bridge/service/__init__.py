@@ -62,7 +62,7 @@ class Service:
         self._page = page
         self.draining = False
         self.telemetry = Telemetry(catalog.settings)
-        self._redis = redis = open_redis(catalog.settings)
+        self._redis = redis = open_redis(catalog.settings, self.telemetry.metrics.redis_failed)
         self._admission = Admission(catalog.settings.server, self.telemetry.metrics, redis)
         self.approvals = Approvals(redis, lambda: self.catalog)
         records = Records(redis, lambda: self.catalog.sealer)

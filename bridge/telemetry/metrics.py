@@ -22,7 +22,10 @@ BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 30
 MAX_TOOL_LABELS = 2000  # a tool server or a remote agent may keep coming up with new names
 
 # `rate()` misses a series' first event, so those that alerts watch start at 0.
-_WATCHED_OUTCOMES = ("ok", "internal", "upstream_error", "invalid_output", "overloaded", "timeout")
+_WATCHED_OUTCOMES = (
+    *("ok", "internal", "upstream_error", "invalid_output", "overloaded", "timeout"),
+    *("blocked", "not_found"),
+)
 _WATCHED_REJECTIONS = ("unauthorized", "rate_limited", "overloaded")
 
 
@@ -83,6 +86,7 @@ class Metrics:
         )
         self._reloads = counter("config_reloads", "Reloads of agents.yaml.", ["outcome"]).labels
         self._rejected = counter("requests_rejected", "Requests turned away.", ["reason"]).labels
+        self._redis_failures = counter("redis_failures", "Commands that Redis failed or ignored.")
         build = gauge("build_info", "The version.", ["version"], multiprocess_mode="livemax")
 
         self._tools: set[str] = set()
@@ -107,6 +111,9 @@ class Metrics:
 
     def rejected(self, reason: str) -> None:
         self._rejected(reason).inc()
+
+    def redis_failed(self) -> None:
+        self._redis_failures.inc()
 
     def reloaded(self, outcome: str) -> None:
         self._reloads(outcome).inc()

@@ -39,6 +39,39 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} turns callers away. Add a replica, or raise its limits."
 
+      # A guard that raises an exception blocks too, and then it blocks every turn.
+      - alert: BridgeTurnsBlocked
+        expr: >-
+          sum by (agent) (rate(bridge_turns_total{outcome="blocked"}[5m]))
+          / sum by (agent) (rate(bridge_turns_total[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Guards block most turns of {{ $labels.agent }}. Check that none is broken."
+
+      - alert: BridgeFollowUpsLost
+        expr: >-
+          sum by (agent) (rate(bridge_turns_total{outcome="not_found"}[5m]))
+          / sum by (agent) (rate(bridge_turns_total[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} loses conversations. Check redis_url, secret and session_bytes."
+
+      - alert: BridgeCallersLimited
+        expr: sum(rate(bridge_requests_rejected_total{reason="rate_limited"}[5m])) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: A caller keeps meeting its budget or its rate. See whether that is meant.
+
+      - alert: BridgeRedisFailing
+        expr: sum by (instance) (rate(bridge_redis_failures_total[2m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} gets no answer from Redis, so follow-ups and approvals fail."
+
       - alert: BridgeDependencyDown
         expr: min by (kind, name) (bridge_dependency_up) == 0
         for: 5m

@@ -85,6 +85,51 @@ tests:
           - exp_labels: {severity: warning, kind: model, name: lab/m}
             exp_annotations: {summary: The model lab/m is down. get_health says why.}
 
+  - name: some blocks and some expired conversations are normal, and many are not
+    interval: 1m
+    input_series:
+      - {series: 'bridge_turns_total{agent="shut", outcome="blocked"}', values: 0+10x20}
+      - {series: 'bridge_turns_total{agent="lost", outcome="ok"}', values: 0+10x20}
+      - {series: 'bridge_turns_total{agent="lost", outcome="not_found"}', values: 0+5x20}
+      - {series: 'bridge_turns_total{agent="well", outcome="ok"}', values: 0+80x20}
+      - {series: 'bridge_turns_total{agent="well", outcome="blocked"}', values: 0+15x20}
+      - {series: 'bridge_turns_total{agent="well", outcome="not_found"}', values: 0+5x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: BridgeTurnsBlocked
+        exp_alerts:
+          - exp_labels: {severity: warning, agent: shut}
+            exp_annotations: {summary: Guards block most turns of shut. Check that none is broken.}
+      - eval_time: 15m
+        alertname: BridgeFollowUpsLost
+        exp_alerts:
+          - exp_labels: {severity: warning, agent: lost}
+            exp_annotations: {summary: "lost loses conversations. Check redis_url, secret and session_bytes."}
+
+  - name: a caller that stays limited counts, and a short while does not
+    interval: 1m
+    input_series:
+      - {series: 'bridge_requests_rejected_total{reason="rate_limited"}', values: 0+1x40}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: BridgeCallersLimited}
+      - eval_time: 35m
+        alertname: BridgeCallersLimited
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations: {summary: A caller keeps meeting its budget or its rate. See whether that is meant.}
+
+  - name: a Redis that stays away counts, and its restart does not
+    interval: 1m
+    input_series:
+      - {series: 'bridge_redis_failures_total{instance="a"}', values: 0+5x10}
+      - {series: 'bridge_redis_failures_total{instance="b"}', values: 0 0 9x8}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: BridgeRedisFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "a gets no answer from Redis, so follow-ups and approvals fail."}
+
   - name: file descriptors
     interval: 1m
     input_series:

@@ -4,23 +4,41 @@ import asyncio
 import json
 import re
 import sys
+import tomllib
 
 import pytest
 import yaml
 
 from bridge.config import ServerSettings, load
 from bridge.core.run import Limits
+from bridge.documents.kinds import MAX_MEMORY_BYTES
+from bridge.documents.process import PARSERS_AT_ONCE
+from bridge.documents.reader import CACHE_BYTES
 from bridge.serve.sockets import check_servable
 from tests.drills.flood import ceiling
 from tests.drills.stack import DEPLOY, free_ports, haproxy, prometheus
 from tests.real.programs import ROOT, installed, run
+from tests.real.redis_server import redis_server
+from tests.support.apis import bearer
 from tests.support.bridge import ERAS, in_subprocess, write_config
-from tests.support.models import Call, Hang
+from tests.support.long_turns import ADA, BOB, SECRET
+from tests.support.models import Call, Calls, Hang
 from tests.support.waiting import until
 
 VARIABLES = {"BRIDGE_KEY": "the-callers-key", "BRIDGE_SECRET": "the-replicas-secret"}
 DEFAULTS = ServerSettings()
-TOOLS = 'def now() -> str:\n    "The time."\n    return "noon"\n'
+TOOLS = """
+from bridge import Blocked
+
+def now(zone: str = "") -> str:
+    "The time."
+    return "noon"
+
+class NoZones:
+    def check_call(self, view, call):
+        if call.input:
+            raise Blocked("no zones")
+"""
 
 
 def served(path):
@@ -49,6 +67,56 @@ async def test_haproxy_hides_details_cancels_turns_and_skips_a_closed_port(start
             await until(lambda: model.active)
             turn.cancel()
             await until(lambda: model.requests[-1].left)
+
+
+async def test_the_shipped_replicas_share_conversations_and_budgets(running, model, tmp_path):
+    """With the file's two commented keys turned on, and a Redis with Compose's options."""
+    compose = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
+    redis = await redis_server(running, tmp_path)
+    options = compose["services"]["redis"]["command"][1:]
+    for name, value in zip(options[::2], options[1::2], strict=True):
+        await redis.client.config_set(name.removeprefix("--"), value)
+    text = (DEPLOY / "config/agents.yaml").read_text().replace("9464", "0")
+    path = tmp_path / "agents.yaml"
+    path.write_text(re.sub("# (keep_session|budget):", r"\1:", text))
+    env = {
+        **VARIABLES,
+        "REDIS_URL": redis.url,
+        "BRIDGE_MODEL": "ollama/m",
+        "OLLAMA_HOST": model.url,
+    }
+    first, second = [await running.enter_async_context(in_subprocess(path, env=env)) for _ in "12"]
+    ports = [each.http.base_url.port for each in (first, second)]
+    proxy = await running.enter_async_context(haproxy(tmp_path, ports))
+
+    async def say(through, text, **more):
+        body = {"model": "assistant", "input": text, **more}
+        return await through.http.post("/v1/responses", json=body, headers=key)
+
+    key = bearer(VARIABLES["BRIDGE_KEY"])
+    assert (await proxy.http.get("/healthz")).json() == {"status": "ready"}
+    earlier = (await say(first, "I am Ada")).json()["id"]
+    assert (await say(second, "Who?", previous_response_id=earlier)).status_code == 200
+    assert "I am Ada" in model.requests[-1].text
+    assert "response.completed" in (await say(proxy, "Hello", stream=True)).text
+
+    async def all_is_counted():
+        return (await proxy.http.get("/v1/usage", headers=key)).json()["tokens"] == 3 * 18
+
+    await until(all_is_counted)
+
+
+async def test_the_series_that_alerts_watch_count_what_they_say(start, running, tmp_path):
+    redis = await redis_server(running, tmp_path)
+    config = redis.config(None) | {"agents": {"assistant": {"keep_session": True}}}
+    bridge = await start(config)
+
+    await bridge.send(continuation="unknown")
+    assert await bridge.metric("bridge_turns_total", outcome="not_found") == 1
+    assert await bridge.metric("bridge_redis_failures_total") == 0
+    await redis.stop()
+    await bridge.send()
+    assert await bridge.metric("bridge_redis_failures_total") > 0
 
 
 def test_haproxy_waits_for_longer_than_a_turn_may_take():
@@ -89,14 +157,19 @@ def alert_queries():
 
 async def test_every_query_finds_data_in_a_real_prometheus(running, model, tmp_path):
     """One replica is a single process, and the other has workers."""
-    model.respond = lambda request: "It is noon." if "noon" in request.text else Call("now")
+    calls = Calls(Call("now"), Call("now", {"zone": "Mars"}))
+    model.respond = lambda request: "It is noon." if "noon" in request.text else calls
+    keys = {"free": {"key": ADA}, "poor": {"key": BOB, "budget": {"tokens": 1, "per": "day"}}}
+    redis = await redis_server(running, tmp_path)
     ports = free_ports(2)
 
     async def replica(port, workers):
         config = {
             "models": {"priced": {"model": "lab/m", "price": {"input": 1, "output": 2}}},
             "agents": {"assistant": {"model": "priced", "functions": "tools.py:now"}},
-            "server": {"ops_port": port},
+            "defaults": {"guards": "tools.py:NoZones"},
+            "server": {"ops_port": port, "redis_url": redis.url, "secret": SECRET},
+            "auth": {"keys": keys},
         }
         path = write_config(tmp_path / workers, config, model.provider(), {"tools.py": TOOLS})
         return await running.enter_async_context(in_subprocess(path, "--workers", workers))
@@ -108,7 +181,9 @@ async def test_every_query_finds_data_in_a_real_prometheus(running, model, tmp_p
     async def all_have_data():
         for bridge in bridges:
             body = {"message": "When?", "stream": True}
-            await bridge.http.post("/v1/agents/assistant/messages", json=body)
+            for key in (ADA, BOB):
+                path = "/v1/agents/assistant/messages"
+                await bridge.http.post(path, json=body, headers=bearer(key))
         for query in list(waiting):
             if any(value >= 0 for value in await server.query(query)):  # which NaN is not
                 waiting.remove(query)
@@ -146,6 +221,9 @@ async def test_the_dockerfile_is_valid_and_copies_what_dockerignore_lets_in():
     let_in = re.findall(r"!([\w.]+)", (ROOT / ".dockerignore").read_text())
     assert copied == set(let_in) and all((ROOT / name).exists() for name in copied)
     assert int(re.search(r"\nUSER (\d+)", text)[1]) > 0
+    extras = set(re.search(r"ARG EXTRAS=(.*)", text)[1].split(","))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert {"documents", "redis"} <= extras <= project["optional-dependencies"].keys()
 
 
 async def test_the_images_health_check_tells_ready_from_draining(start):
@@ -165,12 +243,14 @@ async def test_compose_accepts_the_file_and_its_parts_fit():
 
     for name in ("bridge-1", "bridge-2"):
         assert VARIABLES.items() <= services[name]["environment"].items()
+        assert services[name]["environment"]["REDIS_URL"] == "redis://redis:6379"
         minutes, seconds = re.fullmatch(
             r"(\d+)m(\d+)s", services[name]["stop_grace_period"]
         ).groups()
         assert int(minutes) * 60 + int(seconds) > drain_seconds(server)
         assert f"{name}:{server.port}" in (DEPLOY / "haproxy.cfg").read_text()
         assert f"{name}:{server.ops_port}" in (DEPLOY / "prometheus/prometheus.yml").read_text()
+    assert "ports" not in services["redis"]
     mounts = [each for service in services.values() for each in service["volumes"]]
     assert all((DEPLOY / each["source"]).exists() for each in mounts if each["type"] == "bind")
 
@@ -187,9 +267,8 @@ async def test_the_kubernetes_manifests_fit_their_schemas_and_the_bridge(tmp_pat
     ports = {each["name"]: each["containerPort"] for each in container["ports"]}
     assert ports == {"http": server.port, "ops": server.ops_port}
     assert template["spec"]["terminationGracePeriodSeconds"] > drain_seconds(server)
-    assert int(container["resources"]["limits"]["memory"].removesuffix("Gi")) << 30 > ceiling(
-        server
-    )
+    memory = int(container["resources"]["limits"]["memory"].removesuffix("Gi")) << 30
+    assert memory > ceiling(server) + CACHE_BYTES + PARSERS_AT_ONCE * MAX_MEMORY_BYTES
     labels = template["metadata"]["labels"]
     assert kinds["Service"]["spec"]["selector"] == labels
     assert kinds["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"] == labels

@@ -75,7 +75,7 @@ def needs_shared_store(settings: Settings) -> str | None:
     return None
 
 
-def open_redis(settings: Settings) -> "RedisStore | None":
+def open_redis(settings: Settings, on_failure: Callable[[], None]) -> "RedisStore | None":
     """Connects only when first used, so a bridge starts while Redis is down."""
     if settings.server.redis_url is None:
         return None
@@ -84,13 +84,13 @@ def open_redis(settings: Settings) -> "RedisStore | None":
         raise ConfigError([settings.problem(("server", "redis_url"), fix)])
     if not settings.server.secret:
         log.warning("set server.secret: without it, replicas cannot read what the others store")
-    return RedisStore(settings.server.redis_url)
+    return RedisStore(settings.server.redis_url, on_failure)
 
 
 class RedisStore:
     """Each method has done its work, or raises `RedisDown`. Redis may then do it all the same."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, on_failure: Callable[[], None]) -> None:
         from redis import RedisError
         from redis.asyncio import BlockingConnectionPool, Redis
         from redis.asyncio.retry import Retry
@@ -107,6 +107,7 @@ class RedisStore:
         self._client: Any = Redis.from_pool(self.pool)  # its replies are typed as wide unions
         self._errors = (RedisError, OSError)
         self._connections = asyncio.Semaphore(MAX_CONNECTIONS)
+        self._on_failure = on_failure
         self._failures = 0
         self._down = False
 
@@ -151,6 +152,7 @@ class RedisStore:
                     log.warning("Redis does not answer: %s: %s", type(error).__name__, error)
                 self._down = True
                 self._failures += 1
+                self._on_failure()
                 raise RedisDown from None
         if self._down:
             log.info("Redis answers again")
