@@ -255,6 +255,19 @@ async def test_a_gated_tool_is_never_approved_to_really_run_unasked(run, model, 
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize("keys", [{}, {"tools": {"refund": "Stood in."}}, {"real": "refund"}])
+async def test_a_tool_that_is_found_by_searching_keeps_the_rules(run, model, tmp_path, keys):
+    use = Call("use_tool", {"name": "refund", "input": {"number": 7}})
+    model.script(Call("find_tools", {"query": "pay back"}), use)
+    expect = {"calls": ["find_tools", {"refund": {"number": 7}}]}
+    ran = await run(
+        case(**keys, expect=expect), agents={"assistant": {**CLERK, "tool_search": True}}
+    )
+    assert ran.status == 0, ran
+    assert (tmp_path / "ran").exists() == ("real" in keys)
+    assert ("Stood in." in model.requests[-1].text) == ("tools" in keys)
+
+
 @pytest.mark.parametrize("tool", ["ask_clerk", "hand_to_clerk"])
 async def test_a_stand_in_for_an_agent_keeps_it_from_running(run, model, tool):
     model.script(Call(tool, {"message": "Go"}))

@@ -1,4 +1,4 @@
-"""Mistakes in a case that show only beside the agents: names that lead nowhere, for the most."""
+"""Mistakes in a case that show only beside the agents: mostly names that lead nowhere."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,7 @@ from bridge.cli.test.stand_ins import is_real, unseen
 from bridge.config import Problem
 from bridge.config.problems import KeyPath, suggest
 from bridge.core.errors import BridgeError
+from bridge.core.tool import FIND_TOOLS
 from bridge.inputs import read_arguments
 from bridge.tools.subagents import within_reach
 
@@ -44,7 +45,10 @@ class _Team:
         known = {each.name: each.toolbox.known() for each in entries if each.toolbox}
         self.unlisted = [agent for agent, tools in known.items() if tools is None]
         self._tools = sorted({tool for each in known.values() if each for tool in each.by_name})
-        self._steps = [step.name for each in entries for step in each.steps]
+        # What is reported as a call, and takes no stand-in.
+        self._reported = [step.name for each in entries for step in each.steps]
+        if any(getattr(each.settings, "tool_search", None) for each in entries):
+            self._reported.append(FIND_TOOLS)
         self._unseen = [each.name for each in entries if each.settings.acts_unseen]
 
     def faults(self, case: Written) -> Faults:
@@ -61,13 +65,15 @@ class _Team:
             yield from self._unmatched(("real", index), pattern, case, self._unseen)
         if not self._unseen:  # which may report calls of any name
             for index, (pattern, _) in enumerate(case.expect.calls):
-                yield from self._unmatched(("expect", "calls", index), pattern, case, self._steps)
+                yield from self._unmatched(
+                    ("expect", "calls", index), pattern, case, self._reported
+                )
             for index, pattern in enumerate(case.expect.never_calls):
                 key = ("expect", "never_calls", index)
-                yield from self._unmatched(key, pattern, case, self._steps)
+                yield from self._unmatched(key, pattern, case, self._reported)
 
-    def _unmatched(self, key: KeyPath, pattern: str, case: Written, agents: list[str]) -> Faults:
-        names = [*self._tools, *agents]
+    def _unmatched(self, key: KeyPath, pattern: str, case: Written, others: list[str]) -> Faults:
+        names = [*self._tools, *others]
         if not any(fnmatchcase(name, pattern) for name in names):
             yield key, self._stray(pattern, case, names)
 
