@@ -21,7 +21,7 @@ DEFAULT_POSES = ("neutral", "engaged", "sorry", CLOSING_POSE)
 
 # No countdown: the prompt would change with every message, and no provider could cache it.
 STEER = "This conversation is nearing its end. Steer it toward a natural close."
-CLOSE = "This conversation has reached its limit. Said, then close it politely"
+CLOSE = "This conversation has reached its limit. Answer, then close it politely"
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +102,7 @@ def _prompt(persona: Persona) -> str:
         "Knowledge base": persona.knowledge_base,
         "Poses": f"Each answer shows you in one of these poses: {', '.join(persona.poses)}.",
         "Your answer": (
-            'Said with one JSON object: {"message": what you say, "pose": one of your poses, '
+            'Answer with one JSON object: {"message": what you say, "pose": one of your poses, '
             f'"actions": up to {MAX_ACTIONS} things that the user might say or do next, each '
             '{"emoji": one emoji, "label": a few words}}. Actions are optional.'
         ),

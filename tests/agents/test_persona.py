@@ -61,6 +61,7 @@ async def test_the_prompt_is_verbatim_and_in_order_and_the_text_is_the_message(s
     assert (answer.text, answer.structured, answer.turn["warnings"]) == (HALT["message"], HALT, [])
     assert answer.turn["messages"][-1] == {"role": "assistant", "content": HALT["message"]}
     expected = [*PORTER.values(), "neutral, engaged, sorry, closed", '"message"']
+    expected.insert(-1, "Answer with one JSON object")
     expected.insert(3, "Stay in character")
     places = [model.requests[0].text.index(text) for text in expected]
     assert places == sorted(places)
@@ -73,6 +74,7 @@ async def test_steering_counts_the_users_messages_and_changes_the_prompt_twice(s
     prompts = [request.body["messages"][0]["content"] for request in model.requests]
     assert [STEER in prompt for prompt in prompts] == [False] * 2 + [True] * 3 + [False] * 2
     closing = f'{CLOSE}, with the pose "closed".'
+    assert CLOSE.endswith("Answer, then close it politely")
     assert [closing in prompt for prompt in prompts] == [False] * 5 + [True] * 2
     assert len(set(prompts)) == 3
 
