@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bridge.agents import Parts, answer_form
 from bridge.config import StandardSettings
+from bridge.core.compaction import is_checkpoint, is_summary
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Message, Opaque, ToolCall, assistant, user
 from bridge.core.run import Run
@@ -20,6 +21,7 @@ from bridge.core.turn import (
 )
 
 ATTACHED = "(See the files below.)"
+QUOTES = "it may quote results that share_transcript hides"
 
 
 class HandingOff:
@@ -45,7 +47,7 @@ class HandingOff:
         receiver, message = self._entry(handoff.to), own.messages[0]
         given = Turn(
             message,
-            self._shown(own, handoff),
+            self._shown(own, handoff, run),
             turn.form or self._form,
             turn.tier,
             instructions=turn.instructions,
@@ -70,14 +72,18 @@ class HandingOff:
         answered_by = end.answered_by or handoff.to
         return replace(end, text=text, transcript=own, continuation=None, answered_by=answered_by)
 
-    def _shown(self, own: Transcript, handoff: Handoff) -> list[Message]:
+    def _shown(self, own: Transcript, handoff: Handoff, run: Run) -> list[Message]:
         """The receiver's history. The user's message follows it again, as every kind expects."""
         message, *steps = own.messages
         if self._settings.share_transcript:
             return [*own.history, user(message.text or ATTACHED), *steps]
         # The history too, which with `keep_session` holds this agent's earlier calls.
+        history = _spoken(own.history)
+        if (self._settings.keep_session or run.parent) and any(map(is_summary, history)):
+            history = [each for each in history if not is_summary(each)]
+            run.warn(f"{handoff.to} was not given the summary of earlier turns: {QUOTES}")
         handed = assistant(f"[The conversation was handed to {handoff.to}.]")
-        return [*_spoken(own.history), user(message.text or ATTACHED), handed]
+        return [*history, user(message.text or ATTACHED), handed]
 
 
 def _lasting(messages: Sequence[Message]) -> list[Message]:
@@ -88,4 +94,4 @@ def _lasting(messages: Sequence[Message]) -> list[Message]:
 
 def _spoken(messages: Sequence[Message]) -> list[Message]:
     said = (each.without(ToolCall) for each in messages if each.role != "tool")
-    return [each for each in said if each.parts]
+    return [each for each in said if each.parts and not is_checkpoint(each)]

@@ -35,6 +35,14 @@ CHECKPOINT = (
 _COUNT = re.compile(r"\[Summary of the earlier conversation \(user messages: ([0-9]{1,6})\)")
 
 
+def is_summary(message: Message) -> bool:
+    return message.role == "user" and _COUNT.match(message.text) is not None
+
+
+def is_checkpoint(message: Message) -> bool:
+    return message.role == "user" and message.text.startswith(CHECKPOINT)
+
+
 def user_messages(history: Sequence[Message]) -> int:
     """How many messages the user has sent, including those that a summary stands for."""
     texts = (message.text for message in history if message.role == "user")

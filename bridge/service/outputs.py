@@ -52,7 +52,9 @@ class Outputs:
             below = self._catalog.entries.get(run.agent)
             if below and not (below.settings.share_transcript or below.settings.return_files):
                 return False
-            names.append(self._calls.get((id(run.parent), run.parent_call), tool))
+            # A hand-off's call has finished, and so is not told of again after a pause.
+            handed = f"hand_to_{run.agent}" if run.parent.handed_to == run.agent else tool
+            names.append(self._calls.get((id(run.parent), run.parent_call), handed))
             run = run.parent
         return any(fnmatchcase(name, pattern) for name in names for pattern in self._patterns)
 

@@ -3,7 +3,7 @@ import pytest
 from bridge.tools.handoffs import MAX_HANDOFFS
 from tests.inputs.pictures import PNG
 from tests.support.long_turns import TOOLS, paid
-from tests.support.models import APIS, Call, Calls, Fail, Say
+from tests.support.models import APIS, Call, Calls, Fail, Overflow, Say
 from tests.support.teams import Cast, ask, clerk, decide, deltas, stream, team, who, workflow
 
 LOOK, PAY = Call("look", {"what": "the order"}), Call("pay", {"to": "Ada"})
@@ -130,3 +130,28 @@ async def test_a_follow_up_has_both_agents_turns_and_hides_what_it_hid(start, mo
     assert second["answered_by"] == "tech" and "billing's answer" in cast.seen["tech"][0].text
     assert "found the order" in cast.seen["assistant"][-1].text
     assert ("found the order" in cast.seen["tech"][0].text) == shares
+
+
+@pytest.mark.parametrize("summarised", ["this turn", "an earlier turn"])
+async def test_a_summary_of_hidden_results_does_not_reach_the_receiver(start, model, summarised):
+    config = desk(share_transcript=False, keep_session=True, compaction=True)
+    bridge = await start(config, files=TOOLS)
+    look, squeeze = Call("look", {"what": "long " * 500}), [Overflow(), "the secret was found"]
+    within = summarised == "this turn"
+    model.script(look, *squeeze * within, "looked", *squeeze * (not within), TO_BILLING, "paid")
+    answer = await ask(bridge, continuation=(await ask(bridge))["continuation"])
+    *_, handing, given = model.requests
+    assert answer["answered_by"] == "billing"
+    assert "secret" in handing.text and "secret" not in given.text
+    assert any("summary" in each for each in answer["warnings"]) != within
+
+
+async def test_files_made_after_a_hand_off_and_a_pause_come_back(start, model):
+    files = {"tools.py": "def export():\n    return {'name': 'rows.csv', 'data': b'a,b'}"}
+    billing = {"functions": "tools.py:export", "approve": "export"}
+    config = team(assistant={"handoffs": "billing", "return_files": ["hand_to_*"]}, billing=billing)
+    bridge = await start(config, files=files)
+    model.script(TO_BILLING, Call("export"), "here")
+    assert [each["name"] for each in (await decide(bridge, await ask(bridge)))["files"]] == [
+        "rows.csv"
+    ]
