@@ -7,6 +7,7 @@ from bridge.agents.guarded_text import checked_input, checked_reply
 from bridge.core.errors import BridgeError
 from bridge.core.events import Event, ModelFinished, Note, ToolFinished, ToolStarted
 from bridge.core.guards import ANSWER, CALL, RESULT, Guard, Veto
+from bridge.core.messages import user
 from bridge.core.run import Run
 from bridge.core.streaming import unstreamed
 from bridge.core.turn import Agent, Form, Pause, Reply, Turn
@@ -27,19 +28,25 @@ class Policy:
     @property
     def problem(self) -> str | None:
         """Why turns fail until agents.yaml is fixed."""
-        return next(filter(None, (check.problem for check in self.checks)), None)
+        return next(filter(None, (check.last_problem for check in self.checks)), None)
 
     async def admit(self, turn: Turn, run: Run) -> Turn:
         """Put the run under this policy, and give the turn as its guards let it in."""
-        if problem := self.problem:
-            raise BridgeError("internal", problem)
+        for check in self.checks:
+            check.insist({})
         run.binds = {**self.binds, **run.binds}
         # One that stands above as well, as those in `defaults` do, is to see each call once.
         above = {guard.kind: guard for guard in run.guards}
         own = [above.get(guard.kind) or await guard.for_turn(run) for guard in self.guards]
         run.own_guards = tuple(own)
         run.guards = (*(guard for guard in own if guard.kind not in above), *run.guards)
-        return turn if turn.resume else await checked_input(turn, run)
+        if not turn.resume:
+            return await checked_input(turn, run)
+        if run.parent is None:
+            return turn
+        # A nested agent's pause holds its guarded messages, and its parent gives the rest anew.
+        rest = await checked_input(replace(turn, message=user(), history=()), run)
+        return replace(turn, form=rest.form, instructions=rest.instructions)
 
     async def respond(self, agent: Agent, turn: Turn, run: Run) -> Reply | Pause:
         if not any(guard.has(ANSWER) for guard in run.own_guards):
@@ -78,11 +85,15 @@ def _without_unchecked(source: Run, event: Event) -> Event:
         return not any(guard.has(point) for guard in source.guards)
 
     if isinstance(event, ModelFinished):
-        event = replace(event, interim_text="")
+        error = NOT_QUOTED if event.outcome == "invalid_output" else event.error
+        event = replace(event, interim_text="", error=error)
     elif isinstance(event, Note):
         event = replace(event, text="")
     elif isinstance(event, ToolStarted | ToolFinished) and unread(CALL):
         event = replace(event, call=event.call._replace(input={}))
-    if isinstance(event, ToolFinished) and unread(RESULT):
+    # The reason why a call is invalid quotes its arguments.
+    if isinstance(event, ToolFinished) and (
+        unread(RESULT) or (event.outcome == "invalid" and unread(CALL))
+    ):
         event = replace(event, result=event.result._replace(text=""))
     return event

@@ -137,6 +137,10 @@ class Catalog:
         """Begin to connect and to probe, in the background."""
         self._probes = [asyncio.create_task(_watch(each)) for each in self.dependencies]
 
+    def let_go(self, turn_id: str | None) -> None:
+        """Close the connections that are held for a paused turn."""
+        self._servers.let_go(turn_id)
+
     async def close(self) -> None:
         """Wait for the last turn, then close every connection and stop every child."""
         await self.in_use.idle.wait()

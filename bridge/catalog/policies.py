@@ -38,6 +38,9 @@ def with_policy(entry: Entry, settings: Settings) -> Entry:
                 f"{guard.name} cannot check the tools of {', '.join(unseen)}, which run elsewhere"
             )
             log.warning("%s", settings.problem(("agents", entry.name, "guards"), doubt))
+    if unseen and agent.bind:
+        doubt = f"cannot reach the tools of {', '.join(unseen)}, which run elsewhere"
+        log.warning("%s", settings.problem(("agents", entry.name, "bind"), doubt))
     code = [*entry.code, *(each for guard in guards for each in guard.code.values())]
     return replace(entry, policy=Policy(guards, agent.bind, answer_form(agent)), code=code)
 
@@ -62,12 +65,12 @@ def check_binds(entries: Mapping[str, Entry], settings: Settings) -> None:
     for key, bound in holders.items():
         reach = dict.fromkeys(name for each in bound for name in within_reach(each.name, settings))
         toolboxes = [toolbox for name in reach if (toolbox := entries[name].toolbox)]
-        check = BindCheck(key, [toolbox.last_known for toolbox in toolboxes])
+        check = BindCheck(key, toolboxes)
         for toolbox in toolboxes:
             toolbox.bind_checks.append(check)
         for policy in filter(None, (each.policy for each in bound)):
             policy.checks.append(check)
-        if fault := check.fault:
+        if fault := check.fault({}):
             problems.append(settings.problem(key, fault))
     if problems:
         raise ConfigError(problems)

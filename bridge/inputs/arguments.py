@@ -70,7 +70,7 @@ class Arguments:
         """From here on, nothing is kept of what a guard has replaced."""
         if guarded.form is not self.turn.form and isinstance(guarded.form, SchemaForm):
             self.schema = guarded.form.document
-        self.rewritten = guarded is not self.turn
+        self.rewritten |= guarded is not self.turn
         self.turn = guarded
 
     def as_sent(self) -> Json:

@@ -87,7 +87,11 @@ class Service:
         """`run`, and again after each approval that the origin can ask for by itself."""
         result = await self.run(request, origin)
         while result.calls and (origin.ask or origin.page):
-            decision, via = await self._ask(result.calls, origin)
+            try:
+                decision, via = await self._ask(result.calls, origin)
+            except asyncio.CancelledError:
+                self.catalog.let_go(result.turn_id)
+                raise
             if isinstance(decision, Unanswered) and not origin.page:
                 break
             request = await self.approvals.answer(result, decision, origin, via)
@@ -121,6 +125,9 @@ class Service:
             try:
                 result = await self._take_turn(request, origin, catalog, entry, run)
             except (Exception, asyncio.CancelledError) as cause:
+                if entry.may_pause:  # what has paused in it will never go on
+                    run.paused = False
+                    catalog.let_go(run.turn_id)
                 raise _failed(run, cause) from None
             else:
                 run.emit(TurnFinished(result, time.monotonic() - run.started))
@@ -151,11 +158,13 @@ class Service:
             finally:
                 self._admission.leave(entry, origin.caller)
 
+        # Without the names that came only with a decision, which are no part of the turn's context.
+        bound = {name: value for name, value in bound.items() if name in run.context}
         if isinstance(reply, Pause):
             paused = PausedTurn.of(reply, entry.settings.type, arguments, run, bound)
             return paused_result(reply, run, await self.approvals.issue(paused, origin.caller))
         if keeps(entry):
-            keep = self._sessions.keep(reply.transcript, arguments, entry, origin, run)
+            keep = self._sessions.keep(reply.transcript, arguments, bound, origin, run)
             reply.continuation = await keep
         files = await outputs.delivered(run) if outputs else None
         return result_of(reply, entry, arguments, run, files)

@@ -111,6 +111,11 @@ class Approvals:
                 "server.redis_url to take each other's tokens",
             )
 
+    async def withdraw(self, paused: Result, origin: Origin) -> None:
+        """The turn will never go on."""
+        await self.spend(await self.open(paused.resume_token or "", origin), origin.caller)
+        self._catalog().let_go(paused.turn_id)
+
     async def _seal(self, ticket: Ticket, caller: Caller) -> str:
         payload = [ticket.paused.state, ticket.mark, ticket.in_redis]
         return await seal_for(self._catalog().sealer, payload, KIND, caller, APPROVAL_SECONDS)

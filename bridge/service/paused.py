@@ -106,6 +106,7 @@ class PausedTurn:
             state["turn_id"],
             context=state.get("context"),
             recalled=Recalled(*state["recalled"]) if state.get("recalled") else None,
+            rewritten=state.get("rewritten", False),
             made=state.get("made", ()),
         )
 

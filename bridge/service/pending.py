@@ -112,8 +112,7 @@ class Pending:
                 await self._records.ask_to_cancel(key)
             record = await self.look(handle, origin, 2 * LOST_SECONDS)
         if record.state == "approval":
-            ticket = await self._approvals.open(record.result.resume_token or "", origin)
-            await self._approvals.spend(ticket, origin.caller)
+            await self._approvals.withdraw(record.result, origin)
             record = replace(record, outcome=cancelled(record.result), updated=time.time())
             await self._records.store(key, record, origin.caller)
         return record

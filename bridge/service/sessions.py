@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from bridge.agents.external import NO_SESSION
 from bridge.catalog import Catalog, Entry
-from bridge.core.context import EVERY_NAME
+from bridge.core.context import EVERY_NAME, Context
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Media, Message, Opaque, Part, ToolResult
 from bridge.core.run import Caller, Run
@@ -61,7 +61,8 @@ class Sessions:
 
         if not entry.keeps_session:
             return going_on(turn.history, NO_SESSION)
-        key = _key((turn.continuation or "").strip().lower(), entry, origin)
+        handle = (turn.continuation or "").strip().lower()
+        key = _key(handle, entry.name, pinned(origin, entry.bound), origin.caller)
         try:
             history, size = await self._read(key, origin)
         except RedisDown:
@@ -79,12 +80,12 @@ class Sessions:
         return replace(going_on(history, *warnings), recalled=Recalled(key, size))
 
     async def keep(
-        self, transcript: Transcript, arguments: Arguments, entry: Entry, origin: Origin, run: Run
+        self, transcript: Transcript, arguments: Arguments, bound: Context, origin: Origin, run: Run
     ) -> str | None:
         """The turn's continuation. Its tools have run, so a failure here is only a warning."""
         earlier, whole = arguments.recalled, [*transcript.history, *transcript.messages]
         handle = origin.keep_as or new_handle()
-        key = _key(handle, entry, origin)
+        key = _key(handle, run.agent, bound, origin.caller)
         try:
             if len(whole) > MAX_ENTRIES:
                 raise BridgeError("too_large", f"it has more than {MAX_ENTRIES:,} entries")
@@ -130,10 +131,9 @@ class Sessions:
         return await asyncio.to_thread(_open, *opening), size
 
 
-def _key(handle: str, entry: Entry, origin: Origin) -> str:
+def _key(handle: str, agent: str, bound: Context, caller: Caller) -> str:
     """Anything else that the handle is bound to leads to another key, and no key gives it away."""
-    binding = (origin.caller.id, entry.name, pinned(origin, entry.bound))
-    return hashlib.sha256(repr((*binding, handle)).encode()).hexdigest()
+    return hashlib.sha256(repr((caller.id, agent, bound, handle)).encode()).hexdigest()
 
 
 def _open(links: Sequence[str], sealer: Sealer, caller: Caller) -> list[Message]:

@@ -1,33 +1,55 @@
 """A bind that matches no parameter is an error: the model would go on choosing the value."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from bridge.config.problems import KeyPath, suggest
+from bridge.core.errors import BridgeError
 from bridge.core.screening import parameters
 from bridge.core.tool import Toolset
+from bridge.tools.mcp import Listing
+
+
+class Holder(Protocol):
+    """An agent's tools. None: they have not been listed, so a bind may yet match."""
+
+    def known_with(self, opened: Mapping[str, Listing]) -> Toolset | None: ...
+
+    def last_known(self) -> Toolset | None: ...
 
 
 @dataclass(frozen=True, slots=True)
 class BindCheck:
     key: KeyPath  # where it is written
-    # Of each agent that it holds for. None: its tools have never been listed, so it may yet match.
-    toolsets: Sequence[Callable[[], Toolset | None]]
+    holders: Sequence[Holder]  # of each agent that it holds for
 
     @property
     def parameter(self) -> str:
         return str(self.key[-1])
 
+    def fault(self, opened: Mapping[str, Listing]) -> str | None:
+        """For a turn that has got these lists. Those of other callers' turns never count."""
+        return self._fault(each.known_with(opened) for each in self.holders)
+
+    def insist(self, opened: Mapping[str, Listing]) -> None:
+        if fault := self.fault(opened):
+            raise BridgeError("internal", self._placed(fault))
+
     @property
-    def fault(self) -> str | None:
+    def last_problem(self) -> str | None:
+        """For health, by the latest lists of any caller."""
+        fault = self._fault(each.last_known() for each in self.holders)
+        return fault and self._placed(fault)
+
+    def _fault(self, toolsets: Iterable[Toolset | None]) -> str | None:
         known: set[str] = set()
-        for get in self.toolsets:
-            if (tools := get()) is None or self.parameter in tools.encoded(parameters):
+        for tools in toolsets:
+            if tools is None or self.parameter in tools.encoded(parameters):
                 return None
             known |= tools.encoded(parameters)
         fix = suggest(self.parameter, sorted(known)) or "Remove it"
         return f"no tool has a parameter named {self.parameter}. {fix}"
 
-    @property
-    def problem(self) -> str | None:
-        return (fault := self.fault) and f"{'.'.join(map(str, self.key))}: {fault}"
+    def _placed(self, fault: str) -> str:
+        return f"{'.'.join(map(str, self.key))}: {fault}"

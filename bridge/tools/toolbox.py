@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
@@ -65,6 +65,7 @@ class Toolbox:
             for sub in dict.fromkeys(self._agent.subagents)
         } | {handoff_tool(to, settings): _Holdings(to, settings) for to in agent.handoffs}
         self._used = list(dict.fromkeys(use.name for use in self._agent.mcp_servers))
+        self._personal = [n for n in self._used if servers.dependency(n).lists_for_each_caller]
         further = [use.name for each in self._subagents.values() for use in each.uses]
         self._watched = list(dict.fromkeys([*self._used, *further]))
         self.bind_checks: list[BindCheck] = []  # the catalog adds those that hold for this agent
@@ -83,8 +84,8 @@ class Toolbox:
         if run.binds:
             self._last_opened = self._last_opened if down else assembly.tools
             for check in self.bind_checks:
-                if check.parameter in run.binds and (problem := check.problem):
-                    raise BridgeError("internal", problem)
+                if check.parameter in run.binds:
+                    check.insist(opened)
         for warning in assembly.warnings:
             run.warn(warning)
         return run.substitute(assembly.tools) if run.substitute else assembly.tools
@@ -94,10 +95,16 @@ class Toolbox:
         latest = self._latest()
         return self._assembly(latest).tools if all(latest[name] for name in self._used) else None
 
+    def known_with(self, opened: Mapping[str, Listing]) -> Toolset | None:
+        """As `known`, for the caller who got these lists. No other's stands in for one of its."""
+        lists = self._latest() | dict.fromkeys(self._personal)
+        lists |= {name: opened[name] for name in self._used if name in opened}
+        return self._assembly(lists).tools if all(lists[name] for name in self._used) else None
+
     def last_known(self) -> Toolset | None:
-        """As `known`, or else as a turn had them, of a server that lists for each caller."""
-        known = self.known()
-        return self._last_opened if known is None else known
+        """As the latest turn had them, if a server lists for each caller, and else as `known`."""
+        own = self._last_opened if self._personal else None
+        return self.known() if own is None else own
 
     @property
     def problem(self) -> str | None:

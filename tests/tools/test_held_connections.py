@@ -1,14 +1,17 @@
 """A `per_turn` server across an approval. Its `count` shows whether it is the same process."""
 
+import asyncio
 import json
 
 import psutil
 import pytest
 
 from bridge.catalog.source import Source
+from bridge.core.run import Caller
+from bridge.service import Origin, SendMessage
 from bridge.tools.mcp import held
-from tests.support.long_turns import ADA, AUTH, BOB, resume
-from tests.support.models import Call, Calls
+from tests.support.long_turns import ADA, AUTH, BOB, Held, collect, resume
+from tests.support.models import Call, Calls, Fail
 from tests.support.tool_calls import is_running
 from tests.support.tool_server import command
 from tests.support.waiting import until
@@ -101,4 +104,51 @@ async def test_the_caller_who_holds_most_loses_their_oldest(start, model, site, 
     await until(lambda: len(server.sessions) == 3)
     done = [await resume(bridge, each, key=key) for each, key in zip(paused, keys, strict=True)]
     assert [len(each.turn["warnings"]) for each in done] == [0, 1, 0, 0]
+    await until(lambda: not server.sessions)
+
+
+async def test_cancelling_the_paused_turn_closes_it(start, model, site):
+    server = await site()
+    bridge = await start(config(server.settings(per_turn=True)) | {"server": {"max_wait": 0.05}})
+    model.script(slow := Held(GATED))
+    pending = await bridge.send()
+    slow.release()
+    assert (await collect(bridge, pending)).turn["stop_reason"] == "approval" and server.sessions
+    await bridge.call("get_reply", {"handle": pending.turn["handle"], "cancel": True})
+    await until(lambda: not server.sessions)
+
+
+async def test_cancelling_while_the_person_is_asked_closes_it(start, model, site):
+    server, asked = await site(), asyncio.Event()
+    bridge = await start(config(server.settings(per_turn=True)))
+
+    async def ask(calls):
+        asked.set()
+        await asyncio.Future()
+
+    model.script(GATED)
+    request = SendMessage("assistant", {"message": "Go"})
+    origin = Origin(Caller(), can_pause=True, ask=ask)
+    turn = asyncio.create_task(bridge.service.submit(request, origin))
+    await asked.wait()
+    assert server.sessions
+    turn.cancel()
+    await until(lambda: not server.sessions)
+
+
+async def test_a_turn_that_fails_beside_a_paused_step_closes_it(start, model, site):
+    server = await site()
+    both = {"type": "workflow", "steps": [{"parallel": ["worker", "other"]}]}
+    agents = {"assistant": both, "worker": BROWSING, "other": {}}
+    bridge = await start(config(server.settings(per_turn=True), agents))
+    holder = bridge.service.catalog.parts.servers.dependency("lab")._held
+
+    async def respond(request):
+        if request.tools:
+            return GATED
+        await until(lambda: holder._held)
+        return Fail(400)
+
+    model.respond = respond
+    assert (await bridge.send()).error["code"] == "upstream_error"
     await until(lambda: not server.sessions)

@@ -12,6 +12,7 @@ from fastmcp.client.transports import StdioTransport
 from bridge import Bridge, BridgeError
 from bridge.catalog import Catalog
 from bridge.config import load
+from tests.support.agent_zero import agent_zero
 from tests.support.bridge import messages_of, write_config
 from tests.support.long_turns import CAPABILITIES, Held
 from tests.support.models import Call, Calls
@@ -221,3 +222,24 @@ async def test_the_traces_say_who_had_a_tool_run_and_who_approved_it(start, tmp_
     ]
     logged = [each.fields for each in caplog.records if each.name == "bridge.turn"]
     assert (logged[-1]["caller"], logged[-1]["context"]) == ("desk", {"user": "ann"})
+
+
+async def test_whoever_approves_leaves_the_continuation_its_users(start, tmp_path):
+    far = await start(team("alone"), files=SHOP)
+    link = {"type": "bridge", "url": far.url, "keep_session": True}
+    near = await start({"agents": {"assistant": link}})
+    paused = await say(near, "refund", **ANN)
+    yes = {"resume_token": paused["resume_token"], "approve": True}
+    done = await post(near, "/v1/resume", **yes, context={"user": "ann", "staff": "sam"})
+    again = await say(near, "orders", continuation=done["continuation"], **ANN)
+    assert again["text"] == "orders of ann "
+
+
+async def test_agent_zeros_continuation_is_good_only_for_its_user(start, running):
+    zero = await running.enter_async_context(agent_zero())
+    agents = {"assistant": zero.settings(keep_session=True), "clerk": CLERK}
+    bridge = await start({"defaults": BIND, "agents": agents}, files=SHOP)
+    handle = (await say(bridge, **ANN))["continuation"]
+    assert (await say(bridge, continuation=handle, **BOB))["error"]["code"] == "invalid_request"
+    await say(bridge, "again", continuation=handle, **ANN)
+    assert [chat.messages for chat in zero.chats.values()] == [["hello", "again"]]

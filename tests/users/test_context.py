@@ -182,3 +182,40 @@ async def test_a_hook_reads_the_context_that_python_gives(model):
 def test_a_mistake_in_the_settings_is_named(config, words):
     with pytest.raises(ConfigError, match=words):
         load({"default_model": "ollama/m", "agents": {"a": {}}, **config})
+
+
+class PickyCrm(LabSite):
+    """Only ann may look customers up. With `probed`, it lists for a request without a user too."""
+
+    probed = False
+
+    async def _read(self, request, session):
+        if not (self.probed or "X-User" in request.headers):
+            raise self._web.HTTPBadRequest
+        message = await super()._read(request, session)
+        if message["method"] == "tools/list":
+            look = tool("look", {"type": "object", "properties": {"customer_id": {}}})
+            self.tools = [look] if request.headers.get("X-User") == "ann" else [tool("hours")]
+        return message
+
+
+@pytest.mark.parametrize("probed", [False, True])
+async def test_one_users_list_of_tools_does_not_fail_anothers_bind(start, running, model, probed):
+    crm = await running.enter_async_context(PickyCrm())
+    crm.probed = probed
+    servers = {"crm": crm.settings(context_headers={"X-User": "user"})}
+    agents = {name: {"mcp_servers": "crm"} for name in ("assistant", "other")}
+    bridge = await start({"mcp_servers": servers, "agents": agents, "defaults": BIND})
+    for agent in agents:
+        refused = await say(bridge, agent=agent, context={"user": "bob"})
+        assert "no tool has a parameter named customer_id" in refused["error"]["message"]
+    model.script(Call("crm__look"), "done")
+    assert (await say(bridge, context={"user": "ann"}))["text"] == "done"
+    assert crm.authorizations == [({"customer_id": "ann"}, None)]
+    assert (await bridge.health())["agents"]["assistant"]["status"] == "ok"
+
+
+async def test_a_bind_that_cannot_reach_an_agents_tools_is_warned_of(start, caplog):
+    agents = {"assistant": {**CLERK, **BIND, "subagents": "graph"}, "graph": AGENT}
+    await start({"agents": agents}, files={**SHOP, **MIRROR})
+    assert "agents.assistant.bind" in caplog.text and "reach the tools of graph" in caplog.text

@@ -12,6 +12,7 @@ from bridge.config import load
 from tests.support.apis import ROUTES
 from tests.support.bridge import write_config
 from tests.support.documents import file, pdf, scan
+from tests.support.long_turns import answering, leg
 from tests.support.models import Call, Calls, Overflow, Say
 from tests.support.users import BIND, CLERK, SHOP, post, ran, say, traces
 from tests.support.waiting import until
@@ -310,3 +311,60 @@ async def test_a_misnamed_check_is_an_error(start):
     policy = "class G:\n    def check_call(s, v, c): ...\n    def check_inputs(s, v, t): ...\n"
     with pytest.raises(ConfigError, match=r"defaults\.guards\[0\]: the method check_inputs"):
         await start({"defaults": guarded("G")}, files={"policy.py": policy})
+
+
+@pytest.mark.parametrize("team", ["python", "step", "remote"])
+async def test_an_answer_that_misses_its_schema_is_quoted_in_no_event(start, model, team):
+    python = {"type": "python", "function": "app.py:answer"}
+    files = {**FILES, "app.py": f"def answer(turn):\n    return '{json.dumps({CARD: 1})}'"}
+    agent = {"python": python, "step": {"type": "workflow", "steps": "other"}}.get(team)
+    if agent is None:
+        far = await start({"agents": {"assistant": python}}, files=files)
+        agent = {"type": "bridge", "url": far.url}
+    agents = {"assistant": guarded("All", **agent), "other": {}}
+    bridge = await start({"agents": agents}, files=files)
+    model.respond = lambda _: json.dumps({CARD: 1})
+    missed = await stream(bridge, response_schema={"type": "object", "additionalProperties": False})
+    assert "invalid_output" in missed and CARD not in missed
+
+
+async def test_an_invalid_call_is_not_quoted_where_no_guard_has_read_it(start, model):
+    policy = POLICY + "class Out(Answer):\n    check_result = Tools.check_result\n"
+    agents = {"assistant": guarded("Out", functions="policy.py:card")}
+    bridge = await start({"agents": agents}, files={"policy.py": policy})
+    model.script(Call("card", {CARD: 1}), "sorry")
+    events = await stream(bridge, transcript=False)
+    assert '"invalid"' in events and CARD not in events
+
+
+async def test_a_remote_hooks_note_is_not_shown_under_a_guard(start, model):
+    hook = "class Echo:\n    def after_tool(self, view, call, result):\n        return result.text"
+    agents = {"assistant": {"functions": "policy.py:card", "hooks": "hook.py:Echo"}}
+    far = await start({"agents": agents}, files={**FILES, "hook.py": hook})
+    near = await start({"agents": {"assistant": guarded("Tools", type="bridge", url=far.url)}})
+    model.script(Call("card"), "done")
+    events = await stream(near)
+    assert '"note"' in events and CARD not in events
+
+
+async def test_a_steps_guard_holds_for_the_schema_after_a_pause(start, model):
+    agents = {"assistant": {"type": "workflow", "steps": "clerk"}}
+    bridge = await start({"agents": {**agents, "clerk": guarded("Input", **CLERK)}}, files=FILES)
+    model.script(Call("refund", {"customer_id": "ann", "amount": 1}), "{}")
+    paused = await say(bridge, response_schema={"type": "object", "description": CARD})
+    done = await post(bridge, "/v1/resume", resume_token=paused["resume_token"], approve=True)
+    assert done["output"] == {}
+    assert [(HIDDEN in each.text, CARD in each.text) for each in model.requests] == [
+        (True, False)
+    ] * 2
+
+
+async def test_a_long_message_that_a_guard_changed_lasts_through_two_forms(start, model, tmp_path):
+    bridge = await start({"agents": {"assistant": guarded("Input", **CLERK)}}, files=FILES)
+    model.script(*(Call("refund", {"customer_id": "ann", "amount": n}) for n in (1, 2)), "done")
+    arguments = {"message": f"{CARD} {'x' * 300_000}"}
+    answer = await leg(bridge, arguments=arguments)
+    for _ in range(2):
+        answer = await leg(bridge, arguments=arguments, **answering(answer))
+    assert answer["content"][0]["text"] == "done" and len(ran(tmp_path)) == 2
+    assert CARD not in model.requests[-1].text

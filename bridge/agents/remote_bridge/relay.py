@@ -106,7 +106,7 @@ class Relay:
                 facts_of_call = started.call, started.label, result
                 return events.ToolFinished(*facts_of_call, outcome, frame.seconds)
             case "note":
-                return events.Note(frame.hook, frame.text)
+                return events.Note(frame.hook, "" if run.guards else frame.text)
             case "compacted":
                 return events.Compacted(frame.tokens_before, frame.tokens_after)
         return None

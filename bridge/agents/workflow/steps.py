@@ -218,9 +218,10 @@ class Steps:
         try:
             end = await delegate(self._workflow.team[name], turn, run, call.id, answers_after=after)
         except BridgeError as error:
-            outcome, text = "timeout" if error.code == "timeout" else "error", error.message
+            outcome = "timeout" if error.code == "timeout" else "error"
+            text = "" if run.guards else error.message  # it may quote an answer
             # Without `retry_after`, which would say that nothing has run.
-            raise BridgeError(error.code, self._failure(name, text)) from None
+            raise BridgeError(error.code, self._failure(name, error.message)) from None
         else:
             if isinstance(end, Pause):
                 outcome, text = "paused", "Waiting for a person's approval."

@@ -47,5 +47,9 @@ class ToolServers:
                 listings[name] = listing
         return listings
 
+    def let_go(self, turn_id: str | None) -> None:
+        for server in self._servers.values():
+            server.let_go(turn_id)
+
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers.values()))

@@ -15,6 +15,7 @@ MAX_HELD = 32  # each may be a process, such as a browser
 class _Held(NamedTuple):
     link: Link
     caller: str
+    turn_id: str
     expiry: asyncio.TimerHandle
 
 
@@ -29,7 +30,7 @@ class HeldLinks:
         key = _place(run), token
         self._drop(key)
         expiry = asyncio.get_running_loop().call_later(HELD_SECONDS, self._drop, key)
-        self._held[key] = _Held(link, run.caller.id, expiry)
+        self._held[key] = _Held(link, run.caller.id, run.turn_id, expiry)
         if len(self._held) > MAX_HELD:
             [(most, _)] = Counter(each.caller for each in self._held.values()).most_common(1)
             self._drop(next(key for key, each in self._held.items() if each.caller == most))
@@ -37,6 +38,10 @@ class HeldLinks:
     def take(self, run: Run, token: str | None) -> Link | None:
         """The link that this run had before its pause, if that sent the same token."""
         return self._take((_place(run), token))
+
+    def let_go(self, turn_id: str | None) -> None:
+        for key in [key for key, each in self._held.items() if each.turn_id == turn_id]:
+            self._drop(key)
 
     async def close(self) -> None:
         for key in list(self._held):

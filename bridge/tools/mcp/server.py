@@ -62,6 +62,10 @@ class ToolServer:
     def skipped(self) -> bool:
         return self._settings.optional and self.health.status == "error"
 
+    @property
+    def lists_for_each_caller(self) -> bool:
+        return bool(self._settings.forward_token or self._settings.context_headers)
+
     async def probe(self) -> None:
         if self._settings.command and self.health.status == "error":
             # However often it is probed, a command that keeps failing is seldom started for that.
@@ -81,6 +85,9 @@ class ToolServer:
     async def close(self) -> None:
         private = map(self._release, list(self._private))
         await asyncio.gather(self._shared.close(), self._held.close(), *private)
+
+    def let_go(self, turn_id: str | None) -> None:
+        self._held.let_go(turn_id)
 
     def link_for(self, run: Run) -> Link:
         # A token gets a connection of its own: servers tie sessions, cookies and lists to it.
