@@ -16,11 +16,10 @@ from bridge.core.messages import CallIds, Message, ToolCall, ToolResult
 from bridge.core.run import Run
 from bridge.core.screening import Screen
 from bridge.core.text import clip, clipped, encodable, for_caller, redact_for_caller
-from bridge.core.tool import Tool, ToolOutput, Toolset
-from bridge.core.turn import Pause, Resume
+from bridge.core.tool import MAX_CALLS_PER_STEP, Tool, ToolOutput, Toolset
+from bridge.core.turn import Handoff, Pause, Resume
 from bridge.core.usercode import CodeFailed
 
-MAX_CALLS_PER_STEP = 64
 MAX_FAILURE_CHARS = 2000
 
 ANY_ID = re.compile(r".+", re.DOTALL)  # what a provider takes is for `models` to know
@@ -89,6 +88,17 @@ async def run_calls(
 def surplus_results(calls: Sequence[ToolCall]) -> dict[str, ToolResult]:
     too_many = f"Not run: make at most {MAX_CALLS_PER_STEP} calls at once."
     return {c.id: ToolResult(c.id, too_many, is_error=True) for c in calls[MAX_CALLS_PER_STEP:]}
+
+
+def handoff_in(
+    calls: Sequence[ToolCall], results: Sequence[ToolResult], tools: Toolset
+) -> Handoff | None:
+    """The call, if any, that has given the turn to another agent."""
+    for call, result in zip(calls, results, strict=True):
+        tool = tools.by_name.get(call.name)
+        if tool and tool.hands_to and not result.is_error:
+            return Handoff(tool.hands_to, call.id)
+    return None
 
 
 async def _run(

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bridge.core.calls import (
-    MAX_CALLS_PER_STEP,
     Decisions,
     as_meant,
     awaiting_approval,
+    handoff_in,
     run_calls,
     surplus_results,
     with_unique_ids,
@@ -19,9 +19,9 @@ from bridge.core.messages import Json, Message, SystemNote, ToolCall, ToolResult
 from bridge.core.model import Completion, Model, ModelRequest
 from bridge.core.result import StopReason
 from bridge.core.run import Run
-from bridge.core.screening import Screen, shown
+from bridge.core.screening import Screen, needs_screen, shown
 from bridge.core.tool import NO_TOOLS, Toolset, ToolSupply
-from bridge.core.turn import Form, Handoff, Pause, Reply, Resume, Tier, Transcript, Turn
+from bridge.core.turn import Form, Pause, Reply, Resume, Tier, Transcript, Turn
 
 NOTE = "[A note from the system, not from the user] "
 LAST_STEP = (
@@ -68,14 +68,12 @@ class Loop:
             if turn.resume
             else Transcript(turn.history, [turn.message])
         )
-        screened = run.binds or run.guards or (turn.resume and Screen.was_in(turn.resume.pause))
-        self.screen = Screen(self.transcript, tools, run) if screened else None
+        self.screen = Screen(self.transcript, tools, run) if needs_screen(turn, run) else None
         self.offer = shown(tools, run.binds) if run.binds else tools
         self.hooks = Hooks(self.transcript, tools, run)
         self.watchdog = Watchdog(run)
 
     async def reply(self) -> Reply | Pause:
-        run = self.run
         await self.hooks.create(self.agent.hooks)
         if self.turn.resume and (end := await self.go_on(self.turn.resume)):
             return end
@@ -84,14 +82,8 @@ class Loop:
             completion = await self.step(last=limit is not None)
             if completion.finish == "refusal" or limit:
                 return self.answer(completion, limit or "refusal")
-            if calls := completion.message.calls:
-                if self.agent.keep_interim_text and (said := completion.message.text.strip()):
-                    self.transcript.kept_text += said + "\n\n"
-                if self.screen:
-                    calls = await self.screen.calls(MAX_CALLS_PER_STEP)
-                if waiting := await awaiting_approval(calls, self.tools, run):
-                    return self.pause(completion.model, waiting, {}, {})
-                if end := await self.use_tools(completion.model, Decisions()):
+            if completion.message.calls:
+                if end := await self.take_calls(completion):
                     return end
             elif completion.finish == "pause":
                 self.transcript.kept_text += completion.message.text
@@ -126,6 +118,15 @@ class Loop:
         transcript.messages.append(completion.message)
         return completion
 
+    async def take_calls(self, completion: Completion) -> Reply | Pause | None:
+        """Run a step's calls, unless a person must approve one first. None: the turn goes on."""
+        if self.agent.keep_interim_text and (said := completion.message.text.strip()):
+            self.transcript.kept_text += said + "\n\n"
+        calls = await self.screen.calls() if self.screen else completion.message.calls
+        if waiting := await awaiting_approval(calls, self.tools, self.run):
+            return self.pause(completion.model, waiting, {}, {})
+        return await self.use_tools(completion.model, Decisions())
+
     async def use_tools(
         self, model: str | None, decisions: Decisions, finished: Sequence[ToolResult] = ()
     ) -> Reply | Pause | None:
@@ -145,11 +146,8 @@ class Loop:
         self.watchdog.saw(calls, results)
         for call, result in zip(calls, results, strict=True):
             self.tell(await self.hooks.after_tool(call, result))
-        for call, result in zip(calls, results, strict=True):
-            tool = self.tools.by_name.get(call.name)
-            if tool and tool.hands_to and not result.is_error:
-                handoff = Handoff(tool.hands_to, call.id)
-                return Reply("", model or "", self.transcript, handoff=handoff)
+        if handoff := handoff_in(calls, results, self.tools):
+            return Reply("", model or "", self.transcript, handoff=handoff)
         return None
 
     async def go_on(self, resume: Resume) -> Reply | Pause | None:
@@ -158,7 +156,7 @@ class Loop:
         own = pause.state.get("decided", {}) | {call.id: resume.approve for call in pause.calls}
         finished = self.transcript.messages.pop().results if pause.below else []
         if self.screen:
-            await self.screen.go_on(pause, [key for key in own if own[key]], MAX_CALLS_PER_STEP)
+            await self.screen.go_on(pause, [key for key in own if own[key]])
         return await self.use_tools(pause.model, Decisions(own, resume), finished)
 
     def pause(

@@ -14,8 +14,8 @@ from bridge.core.guards import CALL, RESULT, Veto
 from bridge.core.hooks import Copies, View, view_of
 from bridge.core.messages import Json, ToolCall, ToolResult
 from bridge.core.run import Run
-from bridge.core.tool import Tool, ToolOutput, Toolset
-from bridge.core.turn import Pause, Transcript
+from bridge.core.tool import MAX_CALLS_PER_STEP, Tool, ToolOutput, Toolset
+from bridge.core.turn import Pause, Transcript, Turn
 
 CHANGED = "its binds or guards have changed since it was approved. Call it again"
 NEW_TOOL = "this tool was not on offer before the pause. Call it again"
@@ -51,6 +51,12 @@ def _declared(tool: Tool) -> Json:
     return declared
 
 
+def needs_screen(turn: Turn, run: Run) -> bool:
+    """Also if it had one when it paused, so that calls run as they were shown or not at all."""
+    had_one = turn.resume and "screened" in turn.resume.pause.state
+    return bool(run.binds or run.guards or had_one)
+
+
 class Screen:
     """One loop's. `tools` are whole, with the parameters that the model does not see."""
 
@@ -61,10 +67,6 @@ class Screen:
         self._copies = {guard: Copies() for guard in run.guards}
         self._arguments: dict[str, Json] = {}  # of this step's calls, as they would run
         self.blocked: dict[str, str] = {}  # what the model is told, by the call's id
-
-    @staticmethod
-    def was_in(pause: Pause) -> bool:
-        return "screened" in pause.state
 
     @property
     def state(self) -> Json:
@@ -84,18 +86,19 @@ class Screen:
             for call in self._transcript.messages[-1].calls
         ]
 
-    async def calls(self, most: int) -> list[ToolCall]:
+    async def calls(self) -> list[ToolCall]:
         """Screen those of the last message, and leave in it only arguments that have passed."""
         self._arguments, self.blocked = {}, {}
         messages = self._transcript.messages
-        kept = {call.id: await self._screened(call) for call in messages[-1].calls[:most]}
+        calls = messages[-1].calls[:MAX_CALLS_PER_STEP]
+        kept = {call.id: await self._screened(call) for call in calls}
         if self._on_calls:
             messages[-1] = messages[-1].map_calls(
                 lambda call: call._replace(input=kept.get(call.id, {}))
             )
         return self.final()
 
-    async def go_on(self, pause: Pause, approved: Sequence[str], most: int) -> None:
+    async def go_on(self, pause: Pause, approved: Sequence[str]) -> None:
         """As `calls`, after a pause. They are screened anew only if agents.yaml has changed."""
         rules, arguments, blocked = pause.state.get("screened", (None, {}, {}))
         if rules == self._rules:
@@ -109,7 +112,7 @@ class Screen:
                     blocked[call.id] = f"Not run: {NEW_TOOL}."
             return
         before = {call.id: call.input for call in self._transcript.messages[-1].calls} | arguments
-        await self.calls(most)
+        await self.calls()
         self.blocked |= blocked
         for key in approved:
             if self._arguments.get(key) != before[key]:

@@ -14,6 +14,7 @@ from bridge.core.usercode import UserCode
 
 T = TypeVar("T")
 
+MAX_CALLS_PER_STEP = 64
 FIND_TOOLS, USE_TOOL = "find_tools", "use_tool"  # by which a model reaches deferred tools
 
 

@@ -7,7 +7,7 @@ knows of `use_tool`, and a transcript means the same to an agent with `tool_sear
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bridge.core.messages import MAX_NAME_CHARS, Message, Part, ToolCall, spelled
+from bridge.core.messages import MAX_NAME_CHARS, Message, ToolCall, spelled
 from bridge.core.model import Completion, Model, ModelInfo, ModelRequest
 from bridge.core.run import Run
 from bridge.core.tool import USE_TOOL, Toolset
@@ -31,34 +31,30 @@ class Deferring:
         history, messages = _as_made(request.history, offer), _as_made(request.messages, offer)
         asking = replace(request, history=history, messages=messages, tools=offer)
         completion = await self.model.complete(asking, run)
-        role, parts = completion.message
-        return replace(completion, message=Message(role, tuple(map(_real, parts))))
+        return replace(completion, message=completion.message.map_calls(_real))
 
 
 def _offer(tools: Toolset) -> Toolset:
     return Toolset(tools.offered)
 
 
-def _real(part: Part) -> Part:
-    if not (isinstance(part, ToolCall) and part.name == USE_TOOL):
-        return part
-    name = part.input.get("name")
+def _real(call: ToolCall) -> ToolCall:
+    if call.name != USE_TOOL:
+        return call
+    name = call.input.get("name")
     if not isinstance(name, str) or name.strip() in ("", USE_TOOL):
-        return part
+        return call
     # Spelled as a caller's history will have it, so that the next turn begins the same.
     name = spelled(name.strip()[:MAX_NAME_CHARS])
-    if part.input.keys() - {"name", "input"}:  # to run without them would be another call
-        return ToolCall(part.id, name, {}, STRAYS)
-    return read_call(part.id, name, part.input.get("input"))
+    if call.input.keys() - {"name", "input"}:  # to run without them would be another call
+        return ToolCall(call.id, name, {}, STRAYS)
+    return read_call(call.id, name, call.input.get("input"))
 
 
 def _as_made(messages: Sequence[Message], offer: Toolset) -> list[Message]:
-    def made(part: Part) -> Part:
-        if isinstance(part, ToolCall) and part.name not in offer.by_name:
-            return ToolCall(part.id, USE_TOOL, {"name": part.name, "input": part.input})
-        return part
+    def made(call: ToolCall) -> ToolCall:
+        if call.name not in offer.by_name:
+            return ToolCall(call.id, USE_TOOL, {"name": call.name, "input": call.input})
+        return call
 
-    return [
-        Message(each.role, tuple(map(made, each.parts))) if each.role == "assistant" else each
-        for each in messages
-    ]
+    return [each.map_calls(made) if each.role == "assistant" else each for each in messages]
