@@ -1,30 +1,26 @@
 """A model behind an HTTP API. It makes one attempt at a call, and knows how it is doing."""
 
+import asyncio
 import logging
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, partial
-from typing import NamedTuple
-
-import orjson
+from functools import partial
 
 from bridge.config import ModelSettings
 from bridge.config.providers import Habit
 from bridge.core.dependency import Health
 from bridge.core.errors import ModelError
-from bridge.core.messages import Json, Message, Part, ToolCall, ToolResult
+from bridge.core.messages import Message, Part, ToolCall, ToolResult
 from bridge.core.model import Completion, ModelInfo, ModelRequest
 from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.streaming import TextStream
-from bridge.core.tool import Toolset
-from bridge.models.abandoned import estimating
-from bridge.models.aliases import Aliases, restored, with_aliases
+from bridge.core.tokens import CHARS_PER_TOKEN, request_tokens
+from bridge.models.aliases import restored
 from bridge.models.api import ANSWER_TOOL, Answer, Api, Prompt, arguments_of
-from bridge.models.codec import encode
-from bridge.models.conversation import tidy
 from bridge.models.demands import could_provoke, demands
 from bridge.models.failures import Refused
 from bridge.models.fallback import Outage
@@ -32,7 +28,7 @@ from bridge.models.media import pdf_pages
 from bridge.models.prices import Published, price_list
 from bridge.models.probe import probe
 from bridge.models.provider import FOREIGN, Once, Provider
-from bridge.schema.portable import portable
+from bridge.models.request import RequestStyle, write
 
 LONG_ANSWER_TOKENS = 16_384
 MAX_CHARS_PER_TOKEN = 8  # twice what prose takes
@@ -41,32 +37,12 @@ MIN_CUT_CHARS, MIN_REAL_TOKENS = 8000, 20
 # Models whose chat template writes `<think>` for them.
 TEMPLATE_OPENS_THOUGHT = re.compile(r"deepseek-r1|qwq|qwen3.*thinking|qwen3\.5", re.IGNORECASE)
 NOT_ENFORCED = "refused to enforce the schema, so it was only asked to keep it"
-ANSWER_DESCRIPTION = "Give your final answer by calling this, once you need no other tool."
 FILTERED = "gave no answer, since its provider's content filter blocked the request"
-# What the bridge asks for unprompted, and an option of null turns off.
-OPTIONAL_KEYS = ("include", "stream_options")
 
 log = logging.getLogger(__name__)
 
 
-class Manner(NamedTuple):
-    """How one call is made."""
-
-    mode: str  # of structured output
-    habits: frozenset[Habit]
-    stream: bool
-
-    def having(self, habit: Habit) -> "Manner":
-        return self._replace(habits=self.habits | {habit})
-
-
-class Written(NamedTuple):
-    prompt: Prompt
-    data: bytes
-    renamed: dict[str, Aliases]  # by tool
-
-
-class Pace:
+class Throughput:
     """How fast a model has been writing. Each call counts for more than the one before it."""
 
     def __init__(self) -> None:
@@ -94,7 +70,8 @@ class HttpModel:
         self._provider, self._settings = provider, settings
         self._api = api(self.info)
         self.info.pdf_pages = pdf_pages(settings, self.info)
-        self._pace = Pace()
+        self._write = partial(write, self._api, settings)
+        self._throughput = Throughput()
         known = bool(TEMPLATE_OPENS_THOUGHT.search(settings.id))
         stated = settings.unopened_thought
         self._reader = partial(
@@ -121,7 +98,7 @@ class HttpModel:
             await self._provider.transport(self._api)
             async with self._provider.slots:
                 if run.caller.budget:
-                    with estimating(request, run, published):
+                    with _estimating(request, run, published):
                         return await self._negotiate(request, run, published)
                 return await self._negotiate(request, run, published)
         except (Refused, ModelError) as failure:
@@ -130,7 +107,7 @@ class HttpModel:
             if isinstance(error, Outage) and not busy:
                 # Every caller can read health.
                 self.health.set("error", self._explain(failure, quoted=False).message)
-                self._pace.forget()
+                self._throughput.forget()
             raise error from None
 
     async def _published(self) -> Published | None:
@@ -156,28 +133,28 @@ class HttpModel:
     ) -> Completion:
         """Call, and give way where the server turns down what the answer does not need."""
         mode = self._provider.settings.structured_output if request.form else "prompt"
-        manner = Manner(mode, self._habits, stream=request.streams or not self._is_quick())
+        style = RequestStyle(mode, self._habits, stream=request.streams or not self._is_quick())
         learned: set[Habit] = set()
         for_all = True  # until something else has changed, which may be why a call succeeds
         while True:
             try:
-                completion = await self._call(request, run, manner, price)
+                completion = await self._call(request, run, style, price)
             except Outage as outage:
-                if outage.code != "timeout" or manner.stream:
+                if outage.code != "timeout" or style.stream:
                     raise
-                self._pace.forget()  # it may be writing still, which only a stream can show
-                manner = manner._replace(stream=True)
+                self._throughput.forget()  # it may be writing still, which only a stream can show
+                style = style._replace(stream=True)
             except Refused as refusal:
-                if habit := self._demanded(refusal, request, manner):
-                    manner = manner.having(habit)
+                if habit := self._demanded(refusal, request, style):
+                    style = style.having(habit)
                     learned |= set() if could_provoke(request, habit) else {habit}
                 elif refusal.blames_reasoning and request.messages:
                     # The tools or the prompt have changed under it. History is sent without any.
                     history = [*request.history, *request.messages]
                     request, for_all = replace(request, history=history, messages=()), False
-                elif refusal.blames_form and manner.mode != "prompt":
+                elif refusal.blames_form and style.mode != "prompt":
                     run.warn(f"{self.info.name} {NOT_ENFORCED}")
-                    manner, for_all = manner._replace(mode="prompt"), False
+                    style, for_all = style._replace(mode="prompt"), False
                 else:
                     raise
             else:
@@ -189,19 +166,21 @@ class HttpModel:
     def _is_quick(self) -> bool:
         """A plain call is silent until its end, so it is made only where that will come in time."""
         longest = self._settings.max_output_tokens or LONG_ANSWER_TOKENS
-        return self._pace.writes(longest, within=self._provider.settings.idle_timeout)
+        return self._throughput.writes(longest, within=self._provider.settings.idle_timeout)
 
-    def _demanded(self, refusal: Refused, request: ModelRequest, manner: Manner) -> Habit | None:
+    def _demanded(
+        self, refusal: Refused, request: ModelRequest, style: RequestStyle
+    ) -> Habit | None:
         """The habit that the server asks for, if the request would be another with it."""
         for habit in demands(refusal):
-            if self._write(request, manner.having(habit)).data != self._write(request, manner).data:
+            if self._write(request, style.having(habit)).data != self._write(request, style).data:
                 return habit
         return None
 
     async def _call(
-        self, request: ModelRequest, run: Run, manner: Manner, price: Published | None
+        self, request: ModelRequest, run: Run, style: RequestStyle, price: Published | None
     ) -> Completion:
-        prompt, data, renamed = self._write(request, manner)
+        prompt, data, renamed = self._write(request, style)
         text = TextStream(run if request.streams else None)
         try:
             answer = await self._provider.post(self._api, data, self._reader, text.say)
@@ -213,46 +192,19 @@ class HttpModel:
             run.warn(f"{self.info.name} {FILTERED}")
             answer = Answer((), "refusal", Usage(cost_usd=0.0 if price else None))
         parts = restored(answer.parts, renamed) if renamed else answer.parts
-        parts = _answer_as_text(parts) if manner.mode == "tool" else parts
+        parts = _answer_as_text(parts) if style.mode == "tool" else parts
         message, usage = Message("assistant", tuple(parts)), answer.usage
         text.settle(message.text)
-        self._pace.note(time.monotonic() - text.started, usage.output_tokens)
+        self._throughput.note(time.monotonic() - text.started, usage.output_tokens)
         if self.health.status != "ok":
             self.health.set("ok")
         if len(data) > max(MIN_CUT_CHARS, usage.input_tokens * MAX_CHARS_PER_TOKEN):
             self._warn_if_cut(prompt, answer, run)
-        if answer.cost is not None and Habit.REPORTS_COST in manner.habits:
+        if answer.cost is not None and Habit.REPORTS_COST in style.habits:
             usage = usage._replace(cost_usd=answer.cost)
         elif price and usage.total_tokens:
             usage = usage._replace(cost_usd=price.cost(usage, answer.cache_writes))
         return Completion(message, self.info.name, answer.finish, usage, text.first_token_seconds)
-
-    def _write(self, request: ModelRequest, manner: Manner) -> Written:
-        mode, habits, api = manner.mode, manner.habits, type(self._api)
-        plain = Habit.PLAIN_PROPERTY_NAMES in habits
-        tools, renamed = request.tools.encoded(_tool_encoder(api, plain=plain))
-        if Habit.IGNORES_TOOL_CHOICE in habits and not request.may_call:
-            tools = []
-        messages = tidy(request, self.info.name, short_ids=Habit.SHORT_CALL_IDS in habits)
-        prompt = Prompt(
-            instructions=request.instructions if request.instructions.strip() else "",
-            messages=with_aliases(messages, renamed) if renamed else messages,
-            tools=tools,
-            choice="none" if tools and not request.may_call else "auto",
-            schema=request.form.schema if request.form and mode == "native" else None,
-            stream=manner.stream,
-            max_tokens=self._settings.max_output_tokens,
-            options=self._settings.options,
-            habits=habits,
-            shared_chars=request.shared_chars,
-        )
-        if request.form and mode == "tool":
-            final = [(ANSWER_TOOL, ANSWER_DESCRIPTION, request.form.schema)]
-            more, aliases = _offer(api, final, plain=plain)
-            prompt.tools, renamed = tools + more, renamed | aliases
-            prompt.choice = "answer" if prompt.choice == "none" else "required"
-        body = {"model": self._settings.id, **self._api.body(prompt)}
-        return Written(prompt, encode(_merge(prompt.options, body)), renamed)
 
     def _warn_if_cut(self, prompt: Prompt, answer: Answer, run: Run) -> None:
         """Ollama cuts a prompt to its window, and only the count of tokens gives that away."""
@@ -270,43 +222,6 @@ class HttpModel:
             )
 
 
-Offer = tuple[list[orjson.Fragment], dict[str, Aliases]]
-
-
-@cache
-def _tool_encoder(api: type[Api], *, plain: bool) -> Callable[[Toolset], Offer]:
-    return lambda tools: _offer(
-        api, [(name, t.description, t.schema) for name, t in tools.by_name.items()], plain=plain
-    )
-
-
-def _offer(api: type[Api], tools: Sequence[tuple[str, str, Json]], *, plain: bool) -> Offer:
-    """The tools in the API's words, and the aliases of any whose property names must be `plain`."""
-    encoded, renamed = [], {}
-    for name, description, schema in tools:
-        schema = portable(schema)
-        if plain and (aliases := Aliases(schema)).needed:
-            schema, renamed[name] = aliases.schema, aliases
-        encoded.append(orjson.Fragment(encode(api.tool(name, description, schema))))
-    return encoded, renamed
-
-
-def _merge(options: Json, body: Json) -> Json:
-    """A model's options join the request's objects and lists, and give way to its other values."""
-    merged = options | body
-    for key in options.keys() & body.keys():
-        option, own = options[key], body[key]
-        if key in ("max_tokens", "store"):
-            merged[key] = option
-        elif option is None and key in OPTIONAL_KEYS:
-            del merged[key]
-        elif isinstance(option, dict) and isinstance(own, dict) and key != "tool_choice":
-            merged[key] = option | own
-        elif isinstance(option, list) and isinstance(own, list):
-            merged[key] = own + [item for item in option if item not in own]
-    return merged
-
-
 def _answer_as_text(parts: Sequence[Part]) -> Sequence[Part]:
     calls = [part for part in parts if isinstance(part, ToolCall)]
     answers = [call for call in calls if call.name == ANSWER_TOOL]
@@ -314,3 +229,17 @@ def _answer_as_text(parts: Sequence[Part]) -> Sequence[Part]:
         return [answers[0].problem or arguments_of(answers[0])]
     # An answer given beside other calls came before their results, and is asked for again.
     return [part for part in parts if part not in answers]
+
+
+@contextmanager
+def _estimating(request: ModelRequest, run: Run, price: Published | None) -> Iterator[None]:
+    """A provider bills a call that is cut off, and reports nothing. Under a budget it is estimated,
+    or a caller could read each answer for nothing, by leaving just before its end.
+    """
+    before = run.streamed_chars
+    try:
+        yield
+    except asyncio.CancelledError:
+        usage = Usage(request_tokens(request), (run.streamed_chars - before) // CHARS_PER_TOKEN)
+        run.unreported = usage._replace(cost_usd=price.cost(usage, 0)) if price else usage
+        raise

@@ -1,7 +1,7 @@
 import pytest
 
 from bridge.models import fallback
-from bridge.models.http import Pace
+from bridge.models.http import Throughput
 from tests.support.lab import Lab
 from tests.support.models import APIS
 
@@ -14,7 +14,7 @@ def api(request):
 @pytest.fixture(params=["streamed", "plain"])
 def delivery(request, monkeypatch):
     """Has every call made in that way, whatever the model's pace."""
-    monkeypatch.setattr(Pace, "writes", lambda *_, **__: request.param == "plain")
+    monkeypatch.setattr(Throughput, "writes", lambda *_, **__: request.param == "plain")
     return request.param
 
 
