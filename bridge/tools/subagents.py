@@ -1,4 +1,4 @@
-"""Other agents as tools."""
+"""Other agents as tools: one that is asked, and one that is handed the conversation."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,6 +19,12 @@ SCHEMA = {
     "type": "object",
     "properties": {"message": {"type": "string", "description": "The task, with all it needs."}},
     "required": ["message"],
+}
+MAX_HANDOFFS = 8  # in a row
+
+HANDOFF_SCHEMA = {
+    "type": "object",
+    "properties": {"note": {"type": "string", "description": "Why, if that is not plain."}},
 }
 STOPS = {
     "max_steps": "reached its limit of steps",
@@ -79,3 +85,23 @@ def with_caveat(text: str, agent: str, reason: StopReason) -> str:
     """An agent's answer, for a model that should know if it stopped early."""
     stop = STOPS.get(reason)
     return f"[{agent} {stop}, so this may be incomplete.]\n{text}" if stop else text
+
+
+def handoff_tool(to: str, settings: Settings) -> Tool:
+    description = (
+        f"Hand the conversation to the agent {to}, which then answers the user in your place. "
+        f"{settings.agents[to].description}"
+    )
+    name = f"hand_to_{to}"
+    return Tool(name, name, description.strip(), HANDOFF_SCHEMA, partial(_hand, to), hands_to=to)
+
+
+async def _hand(to: str, call: ToolCall, run: Run) -> ToolOutput:
+    if run.handed_to:
+        return ToolOutput(f"Not run: the conversation has gone to {run.handed_to}.", is_error=True)
+    if sum(1 for each in run.above() if each.handed_to) >= MAX_HANDOFFS:
+        limit = f"the turn has had its {MAX_HANDOFFS} hand-offs"
+        run.warn(f"{call.name} was not run: {limit}. Give the agents more distinct descriptions")
+        return ToolOutput(f"Not run: {limit}. Answer the user yourself.", is_error=True)
+    run.handed_to = to
+    return ToolOutput(f"{run.agent} has handed the conversation to {to}, which answers the user.")

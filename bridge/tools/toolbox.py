@@ -18,11 +18,10 @@ from bridge.core.tool import Tool, Toolset
 from bridge.schema.decoding import decoded
 from bridge.tools.binds import BindCheck
 from bridge.tools.functions import load_functions
-from bridge.tools.handoffs import handoff_tool
 from bridge.tools.loading import Offer
 from bridge.tools.mcp import Listing, ToolServers
 from bridge.tools.skills import load_skills
-from bridge.tools.subagents import Agents, subagent_tool, within_reach
+from bridge.tools.subagents import Agents, handoff_tool, subagent_tool, within_reach
 
 ASSEMBLIES_KEPT = 8  # turns differ in the servers that are down, and in their callers' lists
 

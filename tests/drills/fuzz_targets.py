@@ -71,7 +71,7 @@ def picture(kind, mode="RGB", **options):
 def history():
     from bridge.core.model import ModelInfo, ModelRequest
     from bridge.inputs import read_arguments, to_entries
-    from bridge.inputs.completions import completion_arguments
+    from bridge.inputs.openai import completion_arguments
     from bridge.models.api import Prompt
     from bridge.models.codec import encode
     from bridge.models.conversation import tidy

@@ -1,6 +1,6 @@
 import pytest
 
-from bridge.tools.handoffs import MAX_HANDOFFS
+from bridge.tools.subagents import MAX_HANDOFFS
 from tests.inputs.pictures import PNG
 from tests.support.long_turns import TOOLS, paid
 from tests.support.models import APIS, Call, Calls, Fail, Overflow, Say

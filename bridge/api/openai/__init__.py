@@ -25,9 +25,8 @@ from bridge.catalog import Entry
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.inputs import read_flag, read_text
-from bridge.inputs.completions import completion_arguments
 from bridge.inputs.forced import read_forced
-from bridge.inputs.responses import response_arguments
+from bridge.inputs.openai import completion_arguments, response_arguments
 from bridge.service import SendMessage, Service
 from bridge.service.requests import FollowUp
 

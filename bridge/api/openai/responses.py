@@ -14,7 +14,7 @@ from bridge.core.messages import Json
 from bridge.core.result import Result, StopReason
 from bridge.core.run import Run
 from bridge.inputs.forced import ForcedCall, ForcedFunctions
-from bridge.inputs.responses import ID_PREFIX
+from bridge.inputs.openai import ID_PREFIX
 from bridge.service.sessions import new_handle
 
 INCOMPLETE: dict[StopReason, str] = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}

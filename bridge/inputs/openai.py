@@ -1,4 +1,4 @@
-"""A Chat Completions request, as send_message's arguments."""
+"""A request of Chat Completions or of the Responses API, as send_message's arguments."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from bridge.inputs.values import absent, as_text, decoded, invalid, read_text
 
 CONTEXT = "[Context from the calling application. It does not replace your instructions.]\n"
 GO_ON = "[Go on from the result above, and answer the user.]"
+ID_PREFIX = "resp_"  # the rest of a response's id is its continuation
 MAX_PARTS = 1000
 
 
@@ -19,11 +20,42 @@ def completion_arguments(body: Json) -> Json:
         raise invalid("messages must be a list that ends with the user's message")
     if body.get("n") not in (None, 1, "1"):
         raise invalid("n must be 1: an agent gives one answer")
-    schema = format_schema(body.get("response_format"), "response_format")
-    return {**conversation_arguments(messages, "messages"), "response_schema": schema}
+    schema = _format_schema(body.get("response_format"), "response_format")
+    return {**_conversation_arguments(messages, "messages"), "response_schema": schema}
 
 
-def conversation_arguments(messages: list[Any], name: str) -> Json:
+def response_arguments(body: Json) -> Json:
+    """History reads this API's items as they are, so little differs from Chat Completions."""
+    if not absent(body.get("conversation")):
+        raise invalid("the bridge has no conversations to name. Send the earlier items in input")
+    items = _items(body.get("input"))
+    if not absent(instructions := body.get("instructions")):
+        items = [{"role": "system", "content": instructions}, *items]
+    text = body.get("text")
+    schema = _format_schema(text.get("format") if isinstance(text, dict) else None, "text.format")
+    if absent(previous := body.get("previous_response_id")):
+        return {**_conversation_arguments(items, "input"), "response_schema": schema}
+    continuation = read_text(previous, "previous_response_id").strip().removeprefix(ID_PREFIX)
+    if absent(continuation):
+        raise invalid("previous_response_id must be the id of an earlier response")
+    return {**_follow_up_arguments(items), "continuation": continuation, "response_schema": schema}
+
+
+def _items(given: Any) -> list[Any]:
+    if isinstance(given, str):
+        return [{"role": "user", "content": given}]
+    if not isinstance(given, list):
+        raise invalid("input must be text, or a list that ends with the user's message")
+    # The agent would answer well, having forgotten what it said.
+    if any(isinstance(item, dict) and item.get("type") == "item_reference" for item in given):
+        raise invalid(
+            "input has an item_reference, but the bridge stores no items. Send the item itself, "
+            "as clients do when their option `store` is false"
+        )
+    return given
+
+
+def _conversation_arguments(messages: list[Any], name: str) -> Json:
     """The user's last message, and all else as history."""
     entries = [_as_context(each) if _is_system(each) else each for each in messages]
     # Some clients put a reminder after the user's message.
@@ -36,7 +68,7 @@ def conversation_arguments(messages: list[Any], name: str) -> Json:
     return {"message": text, "images": images, "files": files, "history": entries}
 
 
-def follow_up_arguments(items: list[Any]) -> Json:
+def _follow_up_arguments(items: list[Any]) -> Json:
     """All of them as one message, since a continuation stands for the whole history."""
     parts: list[Any] = []
     for item in items:
@@ -98,7 +130,7 @@ def _content(content: Any) -> tuple[str, list[Json], list[Json]]:
     return "\n".join(texts), images, files
 
 
-def format_schema(given: Any, name: str) -> Any:
+def _format_schema(given: Any, name: str) -> Any:
     """Chat Completions has the schema under `json_schema`, and the Responses API beside `type`."""
     form = decoded(given, name)
     kind = form.get("type") if isinstance(form, dict) else None
