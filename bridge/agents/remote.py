@@ -46,6 +46,9 @@ class RemotePeer(Peer):
     def garbled(self) -> BridgeError:
         return self.error("sent something unreadable. Check that `url` is its root address")
 
+    def too_long(self) -> BridgeError:
+        return self.error(f"sent more than {MAX_RECEIVED_BYTES >> 20} MiB at once")
+
     def parse(self, data: str | bytes) -> Json:
         with suppress(orjson.JSONDecodeError):
             if isinstance(value := orjson.loads(data), dict):
@@ -114,7 +117,7 @@ class HttpSession:
         async for chunk in response.content.iter_any():
             content += chunk
             if len(content) > MAX_RECEIVED_BYTES:
-                raise self.peer.error(f"sent more than {MAX_RECEIVED_BYTES >> 20} MiB at once")
+                raise self.peer.too_long()
         return bytes(content)
 
     async def _refuse_redirects(
@@ -129,6 +132,35 @@ class HttpSession:
 
     async def aclose(self) -> None:
         await self.http.close()
+
+
+class DataLines:
+    """The data of server-sent events. A read that is cancelled loses nothing."""
+
+    def __init__(
+        self, content: aiohttp.StreamReader, limit: int, too_long: Callable[[], BridgeError]
+    ) -> None:
+        self._content, self._limit, self._too_long = content, limit, too_long
+        self._received = bytearray()
+
+    async def next(self) -> bytes | None:
+        """None once the stream has ended."""
+        while (line := await self._line()) is not None:
+            if line.startswith(b"data:"):
+                return line.removeprefix(b"data:").strip()
+        return None
+
+    async def _line(self) -> bytes | None:
+        searched = 0
+        while (end := self._received.find(b"\n", searched)) < 0:
+            if (searched := len(self._received)) > self._limit:
+                raise self._too_long()
+            if not (chunk := await self._content.readany()):
+                return None
+            self._received += chunk
+        line = bytes(self._received[:end])
+        del self._received[: end + 1]
+        return line
 
 
 class Remote(Answerer, Protocol):

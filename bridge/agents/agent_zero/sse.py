@@ -2,7 +2,7 @@
 
 import aiohttp
 
-from bridge.agents.remote import MAX_RECEIVED_BYTES, HttpSession
+from bridge.agents.remote import MAX_RECEIVED_BYTES, DataLines, HttpSession
 from bridge.core.messages import Json
 
 
@@ -11,7 +11,7 @@ class SseConnection:
 
     def __init__(self, link: HttpSession, response: aiohttp.ClientResponse) -> None:
         self._link, self._peer, self._response = link, link.peer, response
-        self._received = bytearray()
+        self._lines = DataLines(response.content, MAX_RECEIVED_BYTES, self._peer.too_long)
         self._path = ""
 
     async def begin(self, root: str) -> None:
@@ -35,19 +35,7 @@ class SseConnection:
         self._response.close()
 
     async def _data(self) -> bytes:
-        while not (line := await self._line()).startswith(b"data:"):
-            pass
-        return line.removeprefix(b"data:").strip()
-
-    async def _line(self) -> bytes:
-        searched = 0
-        while (end := self._received.find(b"\n", searched)) < 0:
-            if (searched := len(self._received)) > MAX_RECEIVED_BYTES:
-                raise self._peer.error(f"sent more than {MAX_RECEIVED_BYTES >> 20} MiB at once")
-            with self._peer.reaching():
-                if not (chunk := await self._response.content.readany()):
-                    raise ConnectionResetError
-            self._received += chunk
-        line = bytes(self._received[:end])
-        del self._received[: end + 1]
-        return line
+        with self._peer.reaching():
+            if (data := await self._lines.next()) is None:
+                raise ConnectionResetError
+        return data

@@ -9,7 +9,7 @@ import aiohttp
 import orjson
 from pydantic import BaseModel, Field, ValidationError
 
-from bridge.agents.remote import CONNECT_SECONDS, HttpSession, RemotePeer
+from bridge.agents.remote import CONNECT_SECONDS, DataLines, HttpSession, RemotePeer
 from bridge.core.errors import STATUS, BridgeError
 from bridge.core.messages import Json
 from bridge.core.result import StopReason, Usage
@@ -154,22 +154,15 @@ class BridgeClient:
         return error
 
     async def _frames(self, content: aiohttp.StreamReader) -> AsyncIterator[Frame]:
-        line = bytearray()
-        async for chunk in content.iter_any():
-            *ends, rest = chunk.split(b"\n")
-            for end in ends:
-                line += end
-                if line.startswith(b"data:"):
-                    yield self._read(Frame, line[5:])
-                line.clear()
-            line += rest
-            if len(line) > self._max_event_bytes:
-                fix = "Ask for less, or raise server.max_request_bytes here"
-                raise self.peer.error(
-                    f"sent an event of over {self._max_event_bytes:,} bytes. {fix}"
-                )
+        lines = DataLines(content, self._max_event_bytes, self._too_long)
+        while (data := await lines.next()) is not None:
+            yield self._read(Frame, data)
 
-    def _read(self, kind: type[M], data: bytes | bytearray) -> M:
+    def _too_long(self) -> BridgeError:
+        fix = "Ask for less, or raise server.max_request_bytes here"
+        return self.peer.error(f"sent an event of over {self._max_event_bytes:,} bytes. {fix}")
+
+    def _read(self, kind: type[M], data: bytes) -> M:
         try:
             return kind.model_validate_json(data)
         except ValidationError:
