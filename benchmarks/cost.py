@@ -8,18 +8,20 @@ from contextlib import AsyncExitStack
 from benchmarks import servers
 from benchmarks.report import chart, table
 from benchmarks.workloads import SHORT, WORKLOADS, Workload
+from tests.support.bridge import LEGACY
 from tests.support.models import APIS
 
 AT_ONCE = 8
 STEPS = 5
 WORKFLOW = f"{STEPS} plain turns, and a workflow of {STEPS} steps"
 BRIDGE, EMPTY, PYDANTIC, FAST = "bridge", "empty FastMCP tool", "Pydantic AI", "fast-agent"
-RELEASE = "last release"
+NODE, RELEASE = "AI SDK on Node", "last release"
 
 
 async def compare(model, options):
     field = {BRIDGE: servers.bridge(model, tools=50, apis=APIS), EMPTY: servers.empty()}
     if not options.no_peers:
+        field[NODE] = servers.node(model)
         field |= {PYDANTIC: servers.pydantic_ai(model, tools=50), FAST: servers.fast_agent(model)}
     if not options.no_release:
         field[RELEASE] = servers.bridge(model, tools=50, apis=APIS, released=True)
@@ -48,6 +50,8 @@ def _takes(name, workload):
     """fast-agent's tool takes no history or images, and the empty tool has no model."""
     if name == FAST:
         return workload == SHORT
+    if name == NODE:  # its MCP SDK does not speak the later revision
+        return workload.agent == "chat" and workload.era == LEGACY
     return name != EMPTY or workload.agent == "chat"
 
 
@@ -83,11 +87,18 @@ async def medians(cells, options):
     async with AsyncExitStack() as stack:
         for server in {id(server): server for server, _ in cells.values()}.values():
             await stack.enter_async_context(server.running())
+            await _warm_up(server)
         samples = {key: [] for key in cells}
         for _ in range(1 + options.rounds):
             for key, (server, workload) in cells.items():
                 samples[key].append(await milliseconds_a_turn(server, workload, options.seconds))
     return {key: statistics.median(after_warm_up) for key, (_, *after_warm_up) in samples.items()}
+
+
+async def _warm_up(server):
+    turn = server.caller(SHORT)
+    for _ in range(server.warm_up_turns // AT_ONCE):
+        await asyncio.gather(*(turn() for _ in range(AT_ONCE)))
 
 
 async def milliseconds_a_turn(server, workload, seconds):

@@ -2,7 +2,7 @@
 
 from html import escape
 
-COLOURS = ("#2563eb", "#9ca3af", "#d97706", "#be185d")
+COLOURS = ("#2563eb", "#9ca3af", "#15803d", "#d97706", "#be185d")
 LEFT, SPAN, BAR = 210, 430, 15
 
 

@@ -21,14 +21,22 @@ import yaml
 
 from benchmarks.workloads import ANSWER
 from tests.real.release import release_command
-from tests.support.bridge import MODERN, ROOT
+from tests.support.bridge import LEGACY, MODERN, ROOT
 
 HERE = Path(__file__).parent
-PEERS = Path(os.environ.get("BRIDGE_PROGRAMS", ROOT / ".programs")) / "peers"
+PROGRAMS = Path(os.environ.get("BRIDGE_PROGRAMS", ROOT / ".programs"))
+PEERS = PROGRAMS / "peers"
 PACKAGES = {
     "pydantic-ai": ["pydantic-ai-slim[openai,anthropic,mcp]==2.82.0", "fastmcp==4.2.3"],
     "fast-agent": ["fast-agent-mcp==0.10.48"],
 }
+NODE_PACKAGES = [
+    "ai@6.0.343",
+    "@ai-sdk/openai-compatible@2.0.92",
+    "@modelcontextprotocol/sdk@1.32.3",
+    "zod@4.6.7",
+]
+NODE_WARM_UP_TURNS = 3000  # its compiler has settled after about 2,000
 QUIET = {"FASTMCP_CHECK_FOR_UPDATES": "off", "PYDANTIC_AI_NO_BANNER": "1"}
 
 
@@ -40,6 +48,7 @@ class Server:
     env: dict | None = None
     files: dict | None = None
     streams_over_rest: bool = False
+    warm_up_turns: int = 0
 
     @asynccontextmanager
     async def running(self):
@@ -81,6 +90,8 @@ class Server:
 
     def cpu_seconds(self):
         """Its own, in all threads. A tool server is another process, and does not count."""
+        if sys.platform == "linux":  # psutil counts in ticks of 10 ms
+            return time.clock_gettime(~self.process.pid << 3 | 2)  # as clock_getcpuclockid(3)
         return sum(self.process.cpu_times()[:2])
 
     def caller(self, workload):
@@ -102,7 +113,7 @@ class Server:
         return turn
 
     async def _listening(self):
-        headers, body = rpc("tools/list", {}, MODERN)
+        headers, body = rpc("tools/list", {}, LEGACY)
         with suppress(aiohttp.ClientConnectionError):
             async with self.session.post("/mcp", data=body, headers=headers) as response:
                 return b'"tools"' in await response.read()
@@ -174,6 +185,21 @@ def fast_agent(model):
     command = [program, "--no-update-check", "serve", "--model", "generic.m"]
     command += ["--instance-scope", "request", "--port", str(port)]
     return Server(command, port, "agent", env={"GENERIC_BASE_URL": f"{model.url}/v1"})
+
+
+def node(model):
+    port, programs, folder = _free_port(), PROGRAMS / "conda/bin", PEERS / "node"
+    stamp = folder / "installed"
+    if not stamp.exists() or stamp.read_text() != str(NODE_PACKAGES):
+        if subprocess.call([sys.executable, ROOT / "scripts/install-programs", "conda"]):
+            raise SystemExit("Node.js could not be installed. --no-peers leaves it out")
+        install = [programs / "npm", "install", "--prefix", folder, "--silent", "--no-audit"]
+        env = {**os.environ, "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+        subprocess.run([*install, *NODE_PACKAGES], env=env, check=True)
+        stamp.write_text(str(NODE_PACKAGES))
+    script = shutil.copy(HERE / "peers" / "ai_sdk.mjs", folder)  # beside its packages
+    command = [programs / "node", script, str(port), model.url]
+    return Server(command, port, env={"NODE_ENV": "production"}, warm_up_turns=NODE_WARM_UP_TURNS)
 
 
 @cache

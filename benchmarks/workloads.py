@@ -31,7 +31,7 @@ class Workload:
     megabytes: float = 2
     calls: int = 0
     paced: bool = False
-    era: str = MODERN
+    era: str = LEGACY
 
     @cached_property
     def arguments(self):
@@ -55,7 +55,7 @@ WORKLOADS = {
     "streamed": Workload("streamed"),
     "streamed, a token every 5 ms": Workload("streamed", paced=True),
     "five steps, 50 MCP tools": Workload("tools", calls=4),
-    "short, protocol 2025-11-25": Workload(era=LEGACY),
+    "short, protocol 2026-07-28": Workload(era=MODERN),
     "short, Responses API": Workload("responses"),
     "short, Messages API": Workload("messages"),
 }
