@@ -10,7 +10,7 @@ import anthropic
 import openai
 import pytest
 import uvicorn
-from fastmcp import FastMCP
+from fastmcp import Client, FastMCP
 from mcp.client import streamable_http
 from prometheus_client import values
 from prometheus_client.mmap_dict import MmapedDict
@@ -47,8 +47,14 @@ def test_fastmcp_serves_http_from_one_route():
     assert callable(fastmcp.transport_of(FastMCP().http_app()))
 
 
-def test_a_fastmcp_tool_result_can_carry_anything():
-    assert fastmcp.unwrapped(fastmcp.RawResult({"taskId": "1"})) == {"taskId": "1"}
+async def test_a_fastmcp_tool_result_can_carry_anything():
+    class Server(FastMCP):
+        async def call_tool(self, *_, **__):
+            content = [{"type": "text", "text": "as it was"}]
+            return fastmcp.as_it_is({"resultType": "complete", "content": content})
+
+    async with Client(Server()) as client:
+        assert (await client.call_tool_mcp("any", {})).content[0].text == "as it was"
 
 
 def test_sse_starlette_can_leave_streams_alone_at_sigterm():

@@ -55,11 +55,12 @@ def caller_of(scope: Scope) -> Caller:
     return caller
 
 
-def origin_of(request: Request, context: Any = None) -> Origin:
+def origin_of(request: Request, context: Any = None, agent: str | None = None) -> Origin:
     scope = request.scope
     traceparent, room = header(scope, b"traceparent"), scope[ROOM]
     return Origin(
         caller_of(scope),
+        agent=agent,
         traceparent=traceparent,
         via=" ".join(_LINK.findall(header(scope, b"bridge-via") or "")),
         context=context,

@@ -3,25 +3,15 @@
 from typing import Any, cast
 
 from fastmcp.tools import ToolResult
-from pydantic import BaseModel
 from sse_starlette.sse import AppStatus
 from starlette.applications import Starlette
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
 
-class RawResult(ToolResult):
-    """Carries a result that is no tool result, such as a task, out of a tool."""
-
-    raw: dict[str, Any]
-
-    def __init__(self, raw: dict[str, Any]) -> None:
-        BaseModel.__init__(self, content=[], raw=raw)
-
-
-def unwrapped(result: ToolResult) -> ToolResult:
+def as_it_is(result: dict[str, Any]) -> ToolResult:
     """FastMCP sends anything but a `ToolResult` as it is, as it does for an interceptor's."""
-    return cast(ToolResult, result.raw) if isinstance(result, RawResult) else result
+    return cast(ToolResult, result)
 
 
 def transport_of(http_app: Starlette) -> ASGIApp:

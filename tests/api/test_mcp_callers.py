@@ -46,7 +46,8 @@ async def test_a_request_of_unknown_origin_is_refused(spawn, model, tmp_path):
         files={"site/sitecustomize.py": LOSES_THE_REQUEST},
         env={"PYTHONPATH": os.pathsep.join(paths)},
     )
-    send = {"name": "assistant_send_message", "arguments": {"message": "hi"}}
+    # With a parameter that is unknown, a call goes through FastMCP in every revision.
+    send = {"name": "assistant_send_message", "arguments": {"message": "hi"}, "unknown": 1}
     requests = {"tools/call": send, "tools/list": {}, "prompts/list": {}}
 
     for era in ERAS:

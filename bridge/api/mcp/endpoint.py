@@ -9,6 +9,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from bridge.api.http import as_utf8, caller_of, header
 from bridge.api.mcp.delivery import DELIVERY, Delivery
+from bridge.api.mcp.exchange import Exchange, read_call
 from bridge.api.mcp.origin import AGENT
 from bridge.api.mcp.server import BridgeServer
 from bridge.compat.fastmcp import transport_of
@@ -24,9 +25,8 @@ class McpEndpoint:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._app = BridgeServer(service).http_app(
-            PATH, stateless_http=True, max_request_body_size=NO_LIMIT
-        )
+        self._server = BridgeServer(service)
+        self._app = self._server.http_app(PATH, stateless_http=True, max_request_body_size=NO_LIMIT)
         self._transport = transport_of(self._app)
 
     def routes(self) -> list[Route]:
@@ -47,7 +47,10 @@ class McpEndpoint:
         async def replay() -> Message:
             return {"type": "http.request", "body": unread.pop()} if unread else await receive()
 
-        if header(scope, b"mcp-method") == "subscriptions/listen":
+        if call := read_call(scope, unread[0]):
+            unread.clear()
+            await Exchange(call, Request(scope, receive), send).serve(self._server)
+        elif header(scope, b"mcp-method") == "subscriptions/listen":
             await self._listen(scope, replay, send)
         else:
             await self._transport(scope, replay, send)

@@ -1,23 +1,23 @@
 """Who sent the MCP request in hand, and to which endpoint."""
 
-from contextvars import ContextVar
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any, Protocol
 
-from fastmcp.server.dependencies import get_context, get_http_request
+from fastmcp import Context
+from fastmcp.server.dependencies import get_http_request
 from mcp.shared.exceptions import MCPError
-from mcp_types import jsonrpc
+from mcp_types import ProgressNotification, jsonrpc
+from starlette.requests import Request
 from starlette.types import Scope
 
 from bridge.api.http import caller_of, origin_of
+from bridge.core.messages import Json
 from bridge.core.run import Caller
 from bridge.service import Origin, Service
 
 AGENT = "bridge.agent"  # the scope key for the agent whose own endpoint was called
 CONTEXT = "bridge/context"  # in `_meta`, which the application writes, and not its model
-
-
-# Of the tool call in hand. FastMCP passes a tool nothing but its arguments.
-endpoint_of_call: ContextVar[tuple[Caller, str | None]] = ContextVar("endpoint_of_call")
 
 
 def endpoint_of_request(service: Service) -> tuple[Caller, str | None]:
@@ -35,16 +35,56 @@ def endpoint_of_request(service: Service) -> tuple[Caller, str | None]:
     return caller_of(scope), scope[AGENT]
 
 
-def current_origin() -> Origin:
-    request = get_context().request_context
-    caller, agent = endpoint_of_call.get()
-    origin = origin_of(request.request) if request and request.request else Origin(caller)
-    given = request.meta.get("traceparent") if request and request.meta else None
-    traceparent = given if isinstance(given, str) else origin.traceparent
-    context = request.meta.get(CONTEXT) if request and request.meta else None
-    return replace(origin, agent=agent, traceparent=traceparent, context=context)
+def origin_of_call(request: Request, meta: Mapping[str, Any]) -> Origin:
+    origin = origin_of(request, meta.get(CONTEXT), request.scope[AGENT])
+    return _traced(origin, meta)
 
 
-def http_scope() -> Scope | None:
-    request = get_context().request_context
-    return request.request.scope if request and request.request else None
+def _traced(origin: Origin, meta: Mapping[str, Any]) -> Origin:
+    given = meta.get("traceparent")
+    return replace(origin, traceparent=given) if isinstance(given, str) else origin
+
+
+class Client(Protocol):
+    """Whoever sent a tool call."""
+
+    @property
+    def origin(self) -> Origin: ...
+
+    @property
+    def meta(self) -> Mapping[str, Any]: ...
+
+    @property
+    def scope(self) -> Scope | None:
+        """None on stdio."""
+
+    @property
+    def context(self) -> Context | None:
+        """FastMCP's, through which a client may be asked a question."""
+
+    async def progress(self, notification: ProgressNotification) -> None: ...
+
+    async def log(self, text: str, logger: str, extra: Json) -> None: ...
+
+
+class SdkClient:
+    """The `Client` of a call that came through FastMCP."""
+
+    def __init__(self, context: Context, service: Service) -> None:
+        caller, _ = endpoint_of_request(service)
+        request = context.request_context
+        http = request.request if request else None
+        self.context = context
+        self.meta = meta = (request.meta if request else None) or {}
+        self.scope = http.scope if http else None
+        self.origin = (
+            origin_of_call(http, meta)
+            if http
+            else _traced(Origin(caller, context=meta.get(CONTEXT)), meta)
+        )
+
+    async def progress(self, notification: ProgressNotification) -> None:
+        await self.context.session.send_notification(notification, self.context.request_id)
+
+    async def log(self, text: str, logger: str, extra: Json) -> None:
+        await self.context.info(text, logger, extra)

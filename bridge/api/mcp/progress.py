@@ -8,8 +8,8 @@ from contextvars import copy_context
 from functools import partial
 
 import mcp_types
-from fastmcp import Context
 
+from bridge.api.mcp.origin import Client
 from bridge.core.events import Event, ModelFinished, StepStarted, ToolFinished, ToolStarted
 from bridge.core.run import Run
 
@@ -24,12 +24,11 @@ warnings.filterwarnings("ignore", "The logging capability is deprecated")
 class Notifier:
     """A listener. Enter it around the turn. It starts no task until there is something to send."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, client: Client) -> None:
+        self._client = client
         # FastMCP finds the request in these, and a detached turn's events come with another's.
         self._variables = copy_context()
-        request = context.request_context
-        self._token = request.meta.get("progressToken") if request and request.meta else None
+        self._token = client.meta.get("progressToken")
         self._count = 0
         self._ids: dict[str, str | None] = {}
         self._backlog: deque[Callable[[], Awaitable[None]]] = deque(maxlen=MAX_BACKLOG)
@@ -58,7 +57,7 @@ class Notifier:
         elif isinstance(event, ToolFinished):
             self._progress(f"{event.label}: {'completed' if event.outcome == 'ok' else 'failed'}")
         elif isinstance(event, ModelFinished) and event.interim_text.strip():
-            self._send(partial(self._context.info, event.interim_text, run.agent, self._ids))
+            self._send(partial(self._client.log, event.interim_text, run.agent, self._ids))
 
     def _progress(self, message: str, *, state: str | None = None) -> None:
         if self._token is None:
@@ -68,11 +67,8 @@ class Notifier:
             progress_token=self._token, progress=self._count, message=message, _meta=self._ids
         )
         notification = mcp_types.ProgressNotification(params=params)
-        self._send(partial(self._notify, notification))
+        self._send(partial(self._client.progress, notification))
         self._keep_alive(state or message)
-
-    async def _notify(self, notification: mcp_types.ProgressNotification) -> None:
-        await self._context.session.send_notification(notification, self._context.request_id)
 
     def _keep_alive(self, state: str) -> None:
         if self._heartbeat:

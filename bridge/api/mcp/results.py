@@ -1,9 +1,8 @@
-"""A turn's outcome as an MCP tool result."""
+"""A turn's outcome as an MCP tool result, in the JSON that all revisions share."""
 
 import json
 
-from fastmcp.tools import ToolResult
-from mcp_types import TextContent
+from pydantic import BaseModel
 
 from bridge.api.mcp.files import file_blocks
 from bridge.core.errors import BridgeError
@@ -11,22 +10,22 @@ from bridge.core.messages import Json
 from bridge.core.result import Result, is_handle
 
 
-def success(result: Result, *, desktop: bool) -> ToolResult:
-    structured = None
+def success(result: Result, *, desktop: bool) -> Json:
+    content = text_content(result.text) + _for_the_model(result, desktop=desktop)
+    fields = result.fields
+    answer: Json = {"_meta": {"bridge/turn": fields}, "content": content, "isError": False}
     # Some chat clients show their model nothing else, where there is structured content.
     if result.structured and not desktop:
         value = result.output
-        structured = value if isinstance(value, dict) else {"result": value}
-    content = text_content(result.text) + _for_the_model(result, desktop=desktop)
-    fields = result.fields
-    if not result.files:
-        return ToolResult(content, structured, {"bridge/turn": fields})
-    # The blocks hold their content, which is not sent twice.
-    fields["files"] = [{key: each[key] for key in each if key != "data"} for each in result.files]
-    return ToolResult([*content, *file_blocks(result.files)], structured, {"bridge/turn": fields})
+        answer["structuredContent"] = value if isinstance(value, dict) else {"result": value}
+    if files := result.files:
+        # The blocks hold their content, which is not sent twice.
+        fields["files"] = [{key: each[key] for key in each if key != "data"} for each in files]
+        content += map(wire, file_blocks(files))
+    return answer
 
 
-def _for_the_model(result: Result, *, desktop: bool) -> list[TextContent]:
+def _for_the_model(result: Result, *, desktop: bool) -> list[Json]:
     """What a calling model needs of the turn's fields, since no chat client shows it `_meta`."""
     fields: Json = {}
     if result.continuation and (desktop or is_handle(result.continuation)):
@@ -36,10 +35,23 @@ def _for_the_model(result: Result, *, desktop: bool) -> list[TextContent]:
     return text_content(json.dumps(fields, ensure_ascii=False)) if fields else []
 
 
-def failure(error: BridgeError) -> ToolResult:
+def failure(error: BridgeError) -> Json:
     details = {"code": error.code, "retry_after": error.retry_after, "turn_id": error.turn_id}
-    return ToolResult(text_content(str(error)), meta={"bridge/error": details}, is_error=True)
+    return {"_meta": {"bridge/error": details}, **plain(str(error), is_error=True)}
 
 
-def text_content(text: str) -> list[TextContent]:
-    return [TextContent(type="text", text=text)]
+def plain(text: str, *, is_error: bool = False) -> Json:
+    return {"content": text_content(text), "isError": is_error}
+
+
+def typed(result: Json) -> Json:
+    """As revision 2026-07-28 has it. The SDK leaves that out for the earlier ones."""
+    return {"resultType": "complete", **result}
+
+
+def text_content(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}]
+
+
+def wire(model: BaseModel) -> Json:
+    return model.model_dump(by_alias=True, mode="json", exclude_none=True)

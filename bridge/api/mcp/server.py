@@ -1,10 +1,11 @@
 """One FastMCP server for every endpoint, caller and catalog."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from typing import Any
 
-from fastmcp import FastMCP
+from fastmcp import Context, FastMCP
 from fastmcp.prompts import Prompt, PromptResult
 from fastmcp.tools import Tool, ToolResult
 from fastmcp.utilities.versions import VersionSpec
@@ -13,11 +14,12 @@ from bridge.api.mcp import schemas, tools
 from bridge.api.mcp.approval import REQUEST_STATE
 from bridge.api.mcp.instructions import instructions
 from bridge.api.mcp.opening import Opening
-from bridge.api.mcp.origin import endpoint_of_call, endpoint_of_request
-from bridge.api.mcp.results import failure
+from bridge.api.mcp.origin import Client, SdkClient, endpoint_of_request
+from bridge.api.mcp.results import failure, plain, typed
 from bridge.api.mcp.tasks import Tasks
+from bridge.api.mcp.tools import BridgeTool
 from bridge.catalog import Entry
-from bridge.compat.fastmcp import unwrapped
+from bridge.compat.fastmcp import as_it_is
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.run import Caller
@@ -28,6 +30,8 @@ from bridge.service.sessions import keeps
 OWN_NAME = "send_message"  # on an agent's own endpoint
 
 MAX_NAMES_IN_ERROR = 10
+
+log = logging.getLogger(__name__)
 
 
 class HistoryPrompt(Prompt):
@@ -47,9 +51,9 @@ class Menu:
         self._health = tools.get_health(service)
         self._get_reply = [] if service.max_wait is None else [tools.get_reply(service)]
         self._resume = tools.resume(service)
-        self._built: dict[tuple[str, str], Tool] = {}
+        self._built: dict[tuple[str, str], BridgeTool] = {}
 
-    def tools(self, caller: Caller, agent: str | None) -> list[Tool]:
+    def tools(self, caller: Caller, agent: str | None) -> list[BridgeTool]:
         listed = []
         for entry in self._entries(caller, agent):
             tool = self._send_message(entry, OWN_NAME if agent else self._tool_name(entry.name))
@@ -60,7 +64,7 @@ class Menu:
     def as_listed(self, caller: Caller) -> list[object]:
         return [tool.to_mcp_tool() for tool in self.tools(caller, None)]
 
-    def tool(self, name: str, caller: Caller, agent: str | None) -> Tool | None:
+    def tool(self, name: str, caller: Caller, agent: str | None) -> BridgeTool | None:
         if agent:
             wanted = agent if name in (OWN_NAME, agent) else None
         else:
@@ -89,7 +93,7 @@ class Menu:
             for entry in self._entries(caller, agent)
         ]
 
-    def _own_tools(self, caller: Caller, agent: str | None) -> list[Tool]:
+    def _own_tools(self, caller: Caller, agent: str | None) -> list[BridgeTool]:
         """The bridge's own tools, as opposed to the agents'."""
         entries, own = self._entries(caller, agent), [self._health, *self._get_reply]
         if generating := [entry.name for entry in entries if entry.generates_with]:
@@ -102,7 +106,7 @@ class Menu:
     def _tool_name(self, agent: str) -> str:
         return self.catalog.settings.tool_name.replace("{agent}", agent)
 
-    def _send_message(self, entry: Entry, name: str) -> Tool:
+    def _send_message(self, entry: Entry, name: str) -> BridgeTool:
         if (entry.name, name) not in self._built:
             self._built[entry.name, name] = tools.send_message(self._service, entry, name)
         return self._built[entry.name, name]
@@ -171,13 +175,22 @@ class BridgeServer(FastMCP[None]):
         version: VersionSpec | None = None,
         run_middleware: bool = True,
     ) -> ToolResult:
-        if await self.get_tool(name) is None:
-            names = [tool.name for tool in await self.list_tools()][:MAX_NAMES_IN_ERROR]
+        """Without FastMCP's own, which prepares a span for each call even where none is made."""
+        async with Context(self) as context:
+            client = SdkClient(context, self._service)
+            return as_it_is(typed(await self.answer(name, arguments or {}, client)))
+
+    async def answer(self, name: str, arguments: Json, client: Client) -> Json:
+        """The result of a tool call, by whichever way it came."""
+        endpoint = client.origin.caller, client.origin.agent
+        try:
+            if tool := self._menu.tool(name, *endpoint):
+                return await tool.handle(arguments, client)
+            names = [tool.name for tool in self._menu.tools(*endpoint)][:MAX_NAMES_IN_ERROR]
             message = f"there is no tool {clip(name, 80)!r}. Tools include: {', '.join(names)}"
             return failure(BridgeError("not_found", message))
-        before = endpoint_of_call.set(endpoint_of_request(self._service))
-        try:
-            result = await super().call_tool(name, arguments, run_middleware=False)
-        finally:
-            endpoint_of_call.reset(before)
-        return unwrapped(result)
+        except BridgeError as error:
+            return failure(error)
+        except Exception:
+            log.exception("a tool call hit a bug")
+            return plain(f"Error calling tool {name!r}", is_error=True)

@@ -12,22 +12,20 @@ from typing import Any
 
 from fastmcp.server.dependencies import get_http_headers
 from fastmcp.server.extensions import MethodBinding, ServerExtension
-from fastmcp.tools import ToolResult
 from fastmcp.utilities.tasks import TASKS_EXTENSION_ID
 from mcp.server.context import ServerRequestContext
 from mcp.server.session import ServerSession
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import MCP_NAME_HEADER, decode_header_value
-from mcp_types import CallToolResult, ElicitResult, RequestParams, jsonrpc
+from mcp_types import ElicitResult, RequestParams, jsonrpc
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from bridge.api.http import origin_of
 from bridge.api.mcp import approval
 from bridge.api.mcp.files import with_small_images
 from bridge.api.mcp.origin import CONTEXT, endpoint_of_request
-from bridge.api.mcp.results import failure, success
-from bridge.compat.fastmcp import RawResult
+from bridge.api.mcp.results import failure, success, typed, wire
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.service import Origin, Service
@@ -37,8 +35,8 @@ from bridge.service.records import KEEP_SECONDS, Record
 POLL_MILLISECONDS = 1000
 
 
-def task_created(handle: str, record: Record) -> ToolResult:
-    return RawResult({**_task(handle, record, "working"), "resultType": "task"})
+def task_created(handle: str, record: Record) -> Json:
+    return {**_task(handle, record, "working"), "resultType": "task"}
 
 
 class _Params(RequestParams):
@@ -94,8 +92,8 @@ class Tasks(ServerExtension):
         if record.state == "approval" and approval.can_ask(session):
             paused = record.result
             requests = approval.input_requests(paused.calls or (), paused.resume_token or "")
-            wire = {key: _wire(request) for key, request in requests.items()}
-            return {**task("input_required"), "inputRequests": wire}
+            asked = {key: wire(request) for key, request in requests.items()}
+            return {**task("input_required"), "inputRequests": asked}
         # "failed" is for protocol errors. A turn's error is a tool result, as without a task.
         outcome = record.outcome
         if isinstance(outcome, BridgeError):
@@ -103,13 +101,7 @@ class Tasks(ServerExtension):
         else:
             outcome = await with_small_images(outcome)
             result = success(outcome, desktop=self._service.settings.desktop)
-        wrapped = CallToolResult(
-            content=result.content,
-            structured_content=result.structured_content,
-            is_error=result.is_error,
-            _meta=result.meta,
-        )
-        return {**task("completed"), "result": _wire(wrapped)}
+        return {**task("completed"), "result": typed(result)}
 
     async def _update(self, params: _Params, origin: Origin, session: ServerSession) -> Json:
         """An answer to any question but the open one is ignored, as the extension requires."""
@@ -135,7 +127,3 @@ def _task(handle: str, record: Record, status: str) -> Json:
         "ttlMs": round((record.updated - record.created + KEEP_SECONDS) * 1000),
         "pollIntervalMs": POLL_MILLISECONDS,
     }
-
-
-def _wire(model: BaseModel) -> Json:
-    return model.model_dump(by_alias=True, mode="json", exclude_none=True)

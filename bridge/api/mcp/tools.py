@@ -4,13 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import orjson
 from fastmcp import Context
-from fastmcp.server.dependencies import get_context
-from fastmcp.tools import Tool, ToolResult
-from fastmcp.tools.base import InputRequiredToolResult
+from fastmcp.tools import Tool
 from fastmcp.utilities.tasks import TASKS_EXTENSION_ID
 from mcp_types import InputRequiredResult, ToolAnnotations
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
@@ -18,9 +15,9 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from bridge.api.mcp import approval, schemas
 from bridge.api.mcp.delivery import DELIVERY, Delivery
 from bridge.api.mcp.files import with_small_images
-from bridge.api.mcp.origin import current_origin, http_scope
+from bridge.api.mcp.origin import Client
 from bridge.api.mcp.progress import Notifier
-from bridge.api.mcp.results import failure, success, text_content
+from bridge.api.mcp.results import plain, success, wire
 from bridge.api.mcp.tasks import task_created
 from bridge.catalog import Entry
 from bridge.core.errors import BridgeError
@@ -37,22 +34,15 @@ MAX_WHOLE_TOKEN_CHARS = 256 * 1024
 
 
 class BridgeTool(Tool):
-    """Skips FastMCP's validation, whose errors are unbounded and echo the caller's input."""
+    """`BridgeServer.answer` calls it, without FastMCP's validation, which echoes the input."""
 
-    handle: Callable[[Json, Origin], Awaitable[ToolResult]]
-
-    async def run(self, arguments: dict[str, Any]) -> ToolResult:
-        try:
-            return await self.handle(arguments, current_origin())
-        except BridgeError as error:
-            return failure(error)
+    handle: Callable[[Json, Client], Awaitable[Json]]
 
 
-def get_health(service: Service) -> Tool:
-    async def handle(arguments: Json, origin: Origin) -> ToolResult:
-        return ToolResult(
-            text_content(orjson.dumps(service.catalog.health(origin.caller, origin.agent)).decode())
-        )
+def get_health(service: Service) -> BridgeTool:
+    async def handle(arguments: Json, client: Client) -> Json:
+        health = service.catalog.health(client.origin.caller, client.origin.agent)
+        return plain(orjson.dumps(health).decode())
 
     return BridgeTool(
         name="get_health",
@@ -63,17 +53,17 @@ def get_health(service: Service) -> Tool:
     )
 
 
-def generate(service: Service, agents: list[str]) -> Tool:
+def generate(service: Service, agents: list[str]) -> BridgeTool:
     """For a caller who may generate with these agents."""
 
-    async def handle(arguments: Json, origin: Origin) -> ToolResult:
-        rest = dict(arguments)
+    async def handle(arguments: Json, client: Client) -> Json:
+        rest, origin = dict(arguments), client.origin
         agent = read_text(rest.pop("agent", None), "agent") or (agents[0] if only else "")
         if not agent:
             raise BridgeError("invalid_request", f"agent must be one of {', '.join(agents)}")
         if origin.agent not in (None, agent):
             raise BridgeError("not_found", f"this endpoint serves only {origin.agent}. Use /mcp")
-        async with Notifier(get_context()) as notifier:
+        async with Notifier(client) as notifier:
             asked = Generate(agent, rest)
             result = await service.submit(asked, replace(origin, listener=notifier))
         return success(result, desktop=service.settings.desktop)
@@ -98,7 +88,7 @@ def generate(service: Service, agents: list[str]) -> Tool:
     )
 
 
-def send_message(service: Service, entry: Entry, name: str) -> Tool:
+def send_message(service: Service, entry: Entry, name: str) -> BridgeTool:
     image_paths = service.stdio and bool(service.settings.server.image_roots)
     file_paths = service.stdio and bool(service.settings.server.file_roots)
     schema = schemas.message_schema(entry, image_paths=image_paths, file_paths=file_paths)
@@ -117,7 +107,7 @@ def send_message(service: Service, entry: Entry, name: str) -> Tool:
     )
 
 
-def get_reply(service: Service) -> Tool:
+def get_reply(service: Service) -> BridgeTool:
     properties = {
         "handle": {"type": "string", "description": "The handle from the pending result."},
         "cancel": {"type": "boolean", "description": "End the turn instead of waiting for it."},
@@ -132,7 +122,7 @@ def get_reply(service: Service) -> Tool:
     )
 
 
-def resume(service: Service) -> Tool:
+def resume(service: Service) -> BridgeTool:
     properties = {
         "resume_token": {"type": "string", "description": 'From _meta["bridge/turn"].'},
         "approve": {"type": "boolean", "description": "The person's decision."},
@@ -171,40 +161,41 @@ async def _turn(
     service: Service,
     work: Work,
     arguments: Json,
-    origin: Origin,
+    client: Client,
     *,
     opens: bool = False,
     returns_files: bool = False,
-) -> ToolResult:
+) -> Json:
     """Around any tool whose turn may end pending, or paused.
 
     `opens`: these arguments open the turn, and an answer to `input_required` repeats them.
     """
-    context, sent = get_context(), arguments
-    session = context.session
-    modern = session.protocol_version in MODERN_PROTOCOL_VERSIONS
-    if modern and (answer := _answer(context)):
-        work, arguments = partial(_resume, service, repeated=arguments), answer
+    context, sent = client.context, arguments
+    ask, shows_form, takes_tasks = None, False, False
+    if context and context.session.protocol_version in MODERN_PROTOCOL_VERSIONS:
+        if answer := _answer(context):
+            work, arguments = partial(_resume, service, repeated=arguments), answer
+        shows_form = approval.can_ask(context.session)
+        takes_tasks = context.client_extension_settings(TASKS_EXTENSION_ID) is not None
     # On the earlier revisions a question needs a lasting connection, which only stdio has.
-    asks = service.stdio and not modern and approval.can_ask(session)
-    shows_form = modern and approval.can_ask(session)
-    takes_tasks = modern and context.client_extension_settings(TASKS_EXTENSION_ID) is not None
-    desktop, scope = service.settings.desktop, http_scope()
+    elif context and service.stdio and approval.can_ask(context.session):
+        ask = partial(approval.ask, context.session)
+    desktop, scope = service.settings.desktop, client.scope
     delivery: Delivery | None = scope[DELIVERY] if scope else None
     if delivery and sent.get("transcript"):
         delivery.expect([sent.get("message"), sent.get("images"), sent.get("files")])
     if delivery and returns_files:
         delivery.expect_files()
     on_page = asyncio.Event()  # a task would hide the text that says where to look
-    async with Notifier(context) as notifier:
+    async with Notifier(client) as notifier:
         origin = replace(
-            origin,
+            client.origin,
             listener=notifier,
             can_pause=True,
             can_wait=True,
             # A chat client makes every task a background job, however quick it is.
             as_task=takes_tasks and not desktop,
-            ask=partial(approval.ask, session) if asks else None,
+            ask=ask,
             page=None if shows_form else service.page,
             on_page=on_page.set,
             local=service.stdio,
@@ -216,8 +207,7 @@ async def _turn(
         if opens and not service.stdio and len(token) > MAX_WHOLE_TOKEN_CHARS:
             token = await service.approvals.lightened(token, origin)
         requests = approval.input_requests(result.calls, token)
-        question = InputRequiredResult(input_requests={**requests}, request_state=token)
-        return InputRequiredToolResult(question)
+        return wire(InputRequiredResult(input_requests={**requests}, request_state=token))
     result = await with_small_images(result) if result.files else result
     return success(delivery.fitted(result) if delivery else result, desktop=desktop)
 
