@@ -57,6 +57,10 @@ async def test_a_fastmcp_tool_result_can_carry_anything():
         assert (await client.call_tool_mcp("any", {})).content[0].text == "as it was"
 
 
+def test_fastmcp_loads_its_store_for_state_in_one_method():
+    assert "_state_store" in inspect.getsource(FastMCP._warm_request_imports)
+
+
 def test_sse_starlette_can_leave_streams_alone_at_sigterm():
     fastmcp.let_streams_outlive_sigterm()
     assert AppStatus.enable_automatic_graceful_drain is False

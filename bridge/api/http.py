@@ -88,9 +88,14 @@ def as_utf8(body: bytes) -> bytes:
     return body
 
 
+async def read_body(request: Request) -> bytes:
+    """The guard gives it in one piece, which `request.body` would copy to join an empty one."""
+    return b"".join([piece async for piece in request.stream() if piece])
+
+
 async def read_json(request: Request) -> Json:
     """Whatever the Content-Type says, since `curl -d` says that it is a form."""
-    body = await request.body()
+    body = await read_body(request)
     try:
         content = pydantic_core.from_json(as_utf8(body), allow_inf_nan=False)
     except ValueError as error:

@@ -2,11 +2,19 @@
 
 from typing import Any, cast
 
+from fastmcp import FastMCP
 from fastmcp.tools import ToolResult
 from sse_starlette.sse import AppStatus
 from starlette.applications import Starlette
 from starlette.routing import Route
 from starlette.types import ASGIApp
+
+
+class StatelessServer(FastMCP[None]):
+    """Spares the import of FastMCP's store for sessions' state, a tenth of the time to start."""
+
+    def _warm_request_imports(self) -> None:
+        pass
 
 
 def as_it_is(result: dict[str, Any]) -> ToolResult:

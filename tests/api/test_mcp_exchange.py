@@ -11,12 +11,8 @@ from tests.support.models import Call, Calls, Fail, Hang, Say
 from tests.support.waiting import until
 
 TOOLS = {
-    "tools.py": "import pathlib\n"
-    "def look() -> str:\n    return 'seen'\n"
-    "def write() -> pathlib.Path:\n"
-    "    path = pathlib.Path(__file__).with_name('notes.txt')\n"
-    "    path.write_text('noted')\n"
-    "    return path\n"
+    "tools.py": "def look():\n    return 'seen'\n"
+    "def write():\n    return {'name': 'notes.txt', 'data': b'noted'}\n"
 }
 AGENT = {"functions": ["tools.py:look", "tools.py:write"], "return_files": True}
 HEADERS = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}

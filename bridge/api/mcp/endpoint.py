@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
-from bridge.api.http import as_utf8, caller_of, header
+from bridge.api.http import as_utf8, caller_of, header, read_body
 from bridge.api.mcp.delivery import DELIVERY, Delivery
 from bridge.api.mcp.exchange import Exchange, read_call
 from bridge.api.mcp.origin import AGENT
@@ -41,7 +41,7 @@ class McpEndpoint:
         send = Delivery(scope, send)
         headers = [each for each in scope["headers"] if each[0] != b"accept"]
         headers.append((b"accept", b"application/json, text/event-stream"))
-        unread = [as_utf8(await Request(scope, receive).body())]
+        unread = [as_utf8(await read_body(Request(scope, receive)))]
         scope = {**scope, "path": PATH, "headers": headers, AGENT: agent, DELIVERY: send}
 
         async def replay() -> Message:

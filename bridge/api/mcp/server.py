@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from fastmcp import Context, FastMCP
+from fastmcp import Context
 from fastmcp.prompts import Prompt, PromptResult
 from fastmcp.tools import Tool, ToolResult
 from fastmcp.utilities.versions import VersionSpec
@@ -19,7 +19,7 @@ from bridge.api.mcp.results import failure, plain, typed
 from bridge.api.mcp.tasks import Tasks
 from bridge.api.mcp.tools import BridgeTool
 from bridge.catalog import Entry
-from bridge.compat.fastmcp import as_it_is
+from bridge.compat.fastmcp import StatelessServer, as_it_is
 from bridge.core.errors import BridgeError
 from bridge.core.messages import Json
 from bridge.core.run import Caller
@@ -112,7 +112,7 @@ class Menu:
         return self._built[entry.name, name]
 
 
-class BridgeServer(FastMCP[None]):
+class BridgeServer(StatelessServer):
     """Registers nothing, and asks the menu instead, so that a reload needs no new server."""
 
     def __init__(self, service: Service) -> None:
