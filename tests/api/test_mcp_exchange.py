@@ -1,4 +1,4 @@
-"""Tool calls in the earlier revisions skip the SDK's transport, and must be answered as it would."""
+"""Tool calls of the earlier revisions skip the SDK, and must be answered as it would."""
 
 import asyncio
 import json
