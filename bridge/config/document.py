@@ -23,7 +23,7 @@ _STANDARD_TAG = "tag:yaml.org,2002:"
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 TOO_DEEP = f"is nested more than the limit of {MAX_DEPTH} levels deep"
 # Spaces and colons that look like YAML's own, and come with text pasted from a page.
-_LOOKALIKE = re.compile(r" *(?:-|[\w-]+:?)?([\xa0\u2000-\u200b\u202f\u3000\ufeff\uff1a])")
+_LOOKALIKE = re.compile(r" *(?:- +)?(?:-|[\w-]+:?)?([\xa0\u2000-\u200b\u202f\u3000\ufeff\uff1a])")
 # A # that reads as a part of the text before it. A comment that is meant stands further off.
 _HASH = re.compile(r" #| +#\S")
 _HASH_AFTER_SENTENCE = re.compile(r" +#\S")

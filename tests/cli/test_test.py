@@ -318,6 +318,7 @@ FINE = "  expect: {contains: ok}\n"
         ("# none yet\n", None, "must be a list of cases"),
         ("name: a\n", 1, "must be a list of cases"),
         (START + "\texpect: x", 4, "Indent with spaces"),
+        (START.replace("name: ", "name:\xa0"), 1, "in place of a plain space"),
         (START, 1, "expects nothing"),
         (START + "  expect:\n    contains: []\n", 4, "expects nothing"),
         (START + "  expect:\n    contians: a\n", 5, "Did you mean contains?"),
