@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bridge.core.errors import BridgeError
 from bridge.core.events import Compacted, TextReset
-from bridge.core.guards import ANSWER, without_remarks
+from bridge.core.guards import holds_back, without_remarks
 from bridge.core.messages import Message, ToolResult, unsigned, user
 from bridge.core.model import Completion, Model, ModelRequest
 from bridge.core.run import Run
@@ -145,7 +145,7 @@ class _Compaction:
         task = clip(question.text, MAX_FOCUS_CHARS)
         focus = f"The record shows the work so far on this request:\n<request>{task}</request>\n\n"
         done = steps[:end]
-        if any(guard.has(ANSWER) for guard in self.run.guards):
+        if holds_back(self.run):
             done = without_remarks(done)
         written = user(CHECKPOINT + await self.summary(done, focus))
         self.transcript.messages = [question, written, *steps[end:]]

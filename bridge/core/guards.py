@@ -93,6 +93,11 @@ class TurnGuard:
         return verdicts
 
 
+def holds_back(run: Run) -> bool:
+    """Whether what this run's model says may reach the caller only through a guard."""
+    return any(guard.has(ANSWER) for guard in run.guards)
+
+
 def without_remarks(steps: Sequence[Message]) -> list[Message]:
     """What the model said on the way is no part of its answer, and so no guard has seen it."""
     calls = (assistant(*step.calls) if step.role == "assistant" else step for step in steps)

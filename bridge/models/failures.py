@@ -131,6 +131,10 @@ class Refused(Exception):
         return self.status == 402 or bool(said)
 
     @property
+    def quotes_model(self) -> bool:
+        return bool(BROKEN_CALL.search(self.clues))
+
+    @property
     def blames_form(self) -> bool:
         could = self.status in (400, 422, 500) and not self.from_agent
         return could and bool(FORM.search(self.clues))
@@ -167,7 +171,7 @@ class Refused(Exception):
         if status != 429 and OVERFLOW.search(self.clues):
             fix = "Send less history, or turn on compaction for the agent."
             return ModelError(f"{said} {fix}", code="context_overflow")
-        if BROKEN_CALL.search(self.clues):
+        if self.quotes_model:
             return ModelError(said, retryable=True, advice=SEND_LESS)
         if status != 429 and BAD_IMAGE.search(self.clues):
             return ModelError(f"{said} If the model cannot see images, set its `vision: false`.")

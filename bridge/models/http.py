@@ -13,6 +13,7 @@ from bridge.config import ModelSettings
 from bridge.config.providers import Habit
 from bridge.core.dependency import Health
 from bridge.core.errors import ModelError
+from bridge.core.guards import holds_back
 from bridge.core.messages import Message, Part, ToolCall, ToolResult
 from bridge.core.model import Completion, ModelInfo, ModelRequest
 from bridge.core.result import Usage
@@ -102,7 +103,8 @@ class HttpModel:
                         return await self._negotiate(request, run, published)
                 return await self._negotiate(request, run, published)
         except (Refused, ModelError) as failure:
-            error = self._explain(failure)
+            unchecked = isinstance(failure, Refused) and failure.quotes_model and holds_back(run)
+            error = self._explain(failure, quoted=not unchecked)
             busy = isinstance(failure, Refused) and failure.status == 429 and error.retryable
             if isinstance(error, Outage) and not busy:
                 # Every caller can read health.

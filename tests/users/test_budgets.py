@@ -77,8 +77,12 @@ async def test_usage_agrees_with_the_metrics_whatever_becomes_of_a_turn(start, m
     assert spent["usd"] == pytest.approx(await bridge.metric("bridge_cost_usd_total"))
 
 
-async def test_a_stream_that_is_left_before_its_end_is_not_free(start, model):
-    bridge = await start(budgeted())
+@pytest.mark.parametrize("remote", [False, True])
+async def test_a_stream_that_is_left_before_its_end_is_not_free(start, model, remote):
+    config = budgeted()
+    if remote:
+        config["agents"] = {"assistant": {"type": "bridge", "url": (await start()).url}}
+    bridge = await start(config)
     model.script(Hang("word " * 400))
     request = {"json": {"message": "hi", "stream": True}, "headers": bearer(KEY)}
     async with bridge.http.stream("POST", "/v1/agents/assistant/messages", **request) as response:

@@ -13,7 +13,7 @@ from tests.support.apis import ROUTES
 from tests.support.bridge import write_config
 from tests.support.documents import file, pdf, scan
 from tests.support.long_turns import answering, leg
-from tests.support.models import Call, Calls, Overflow, Say
+from tests.support.models import Call, Calls, Fail, Overflow, Say
 from tests.support.users import BIND, CLERK, SHOP, post, ran, say, traces
 from tests.support.waiting import until
 
@@ -368,3 +368,14 @@ async def test_a_long_message_that_a_guard_changed_lasts_through_two_forms(start
         answer = await leg(bridge, arguments=arguments, **answering(answer))
     assert answer["content"][0]["text"] == "done" and len(ran(tmp_path)) == 2
     assert CARD not in model.requests[-1].text
+
+
+@pytest.mark.parametrize("guard", ["Answer", "Input"])
+async def test_a_providers_error_quotes_the_model_only_if_no_guard_reads_answers(
+    start, model, guard
+):
+    bridge = await start({"agents": {"assistant": guarded(guard)}}, files=FILES)
+    model.respond = lambda _: Fail(500, f"error parsing tool call: raw='so {CARD}'")
+    events = await stream(bridge)
+    assert "upstream_error" in events and "HTTP 500" in events
+    assert (CARD in events) == (guard == "Input")

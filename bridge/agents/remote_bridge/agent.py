@@ -1,5 +1,6 @@
 """A turn on another bridge: the request, its pauses, and the reply that its result makes."""
 
+import asyncio
 import secrets
 from contextlib import aclosing
 from functools import partial
@@ -82,6 +83,10 @@ class RemoteBridge:
                 except BridgeError as error:
                     if transcript.steps or run.parent:  # much has run, whatever that bridge says
                         error.retry_after = None
+                    raise
+                except asyncio.CancelledError:
+                    if run.caller.budget:
+                        relay.cut_off(transcript)
                     raise
             self.health.set("ok")
             if end is None:

@@ -10,6 +10,8 @@ from bridge.core.messages import Media, ToolCall, ToolResult
 from bridge.core.result import Usage
 from bridge.core.run import Run
 from bridge.core.text import clip
+from bridge.core.tokens import CHARS_PER_TOKEN, message_tokens
+from bridge.core.turn import Transcript
 from bridge.inputs.files import safe_name
 
 MAX_NESTED_RUNS = 10_000
@@ -29,6 +31,7 @@ class Relay:
         self._latest: dict[str | None, Run] = {}  # by agent
         self._calls: dict[tuple[Run, str], events.ToolStarted] = {}
         self._held = ""
+        self._unreported: int | None = None  # characters, while a model there is being asked
 
     def __enter__(self) -> Self:
         # Not relayed: it opens this run's span, which the request names as its parent.
@@ -44,11 +47,23 @@ class Relay:
                 )
             )
 
+    def cut_off(self, sent: Transcript) -> None:
+        """That bridge can no longer report its last model call, so it is estimated."""
+        if self._unreported is not None:
+            asked = message_tokens([*sent.history, *sent.messages])
+            self._run.charge(usage := Usage(asked, self._unreported // CHARS_PER_TOKEN))
+            facts = "bridge", "cancelled", 0, usage
+            self._run.emit(events.ModelFinished(*facts, label="bridge", relayed=True))
+
     def named(self, agent: str) -> str:
         """An agent below the remote one. No local agent's name has a slash."""
         return f"{self._run.agent}/{clip(agent, MAX_NAME_CHARS)}"
 
     def hear(self, frame: Frame) -> None:
+        if frame.event in ("step_started", "model_finished"):
+            self._unreported = 0 if frame.event == "step_started" else None
+        elif frame.event == "text_delta" and self._unreported is not None:
+            self._unreported += len(frame.text)
         held, self._held = self._held, ""
         if held and (frame.event != "turn_finished" or frame.stop_reason == "end"):
             self._run.emit(events.TextDelta(held))
