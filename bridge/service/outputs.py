@@ -13,6 +13,7 @@ from bridge.core.run import Run
 from bridge.documents.saving import numbered, save
 from bridge.inputs import Arguments
 from bridge.inputs.files import default_name, safe_name
+from bridge.tools.subagents import handoff_name
 
 MAX_FILES = 50
 MAX_BYTES = 32 * 2**20
@@ -53,7 +54,7 @@ class Outputs:
             if below and not (below.settings.share_transcript or below.settings.return_files):
                 return False
             # A hand-off's call has finished, and so is not told of again after a pause.
-            handed = f"hand_to_{run.agent}" if run.parent.handed_to == run.agent else tool
+            handed = handoff_name(run.agent) if run.parent.handed_to == run.agent else tool
             names.append(self._calls.get((id(run.parent), run.parent_call), handed))
             run = run.parent
         return any(fnmatchcase(name, pattern) for name in names for pattern in self._patterns)

@@ -87,12 +87,16 @@ def with_caveat(text: str, agent: str, reason: StopReason) -> str:
     return f"[{agent} {stop}, so this may be incomplete.]\n{text}" if stop else text
 
 
+def handoff_name(to: str) -> str:
+    return f"hand_to_{to}"
+
+
 def handoff_tool(to: str, settings: Settings) -> Tool:
     description = (
         f"Hand the conversation to the agent {to}, which then answers the user in your place. "
         f"{settings.agents[to].description}"
     )
-    name = f"hand_to_{to}"
+    name = handoff_name(to)
     return Tool(name, name, description.strip(), HANDOFF_SCHEMA, partial(_hand, to), hands_to=to)
 
 
