@@ -33,13 +33,15 @@ class RequestStyle(NamedTuple):
         return self._replace(habits=self.habits | {habit})
 
 
-class Written(NamedTuple):
+class WrittenRequest(NamedTuple):
     prompt: Prompt
     data: bytes
     renamed: dict[str, Aliases]  # by tool
 
 
-def write(api: Api, model: ModelSettings, request: ModelRequest, style: RequestStyle) -> Written:
+def write(
+    api: Api, model: ModelSettings, request: ModelRequest, style: RequestStyle
+) -> WrittenRequest:
     mode, habits = style.mode, style.habits
     plain = Habit.PLAIN_PROPERTY_NAMES in habits
     tools, renamed = request.tools.encoded(_tool_encoder(type(api), plain=plain))
@@ -64,7 +66,7 @@ def write(api: Api, model: ModelSettings, request: ModelRequest, style: RequestS
         prompt.tools, renamed = tools + more, renamed | aliases
         prompt.choice = "answer" if prompt.choice == "none" else "required"
     body = {"model": model.id, **api.body(prompt)}
-    return Written(prompt, encode(_merge(prompt.options, body)), renamed)
+    return WrittenRequest(prompt, encode(_merge(prompt.options, body)), renamed)
 
 
 EncodedTools = tuple[list[orjson.Fragment], dict[str, Aliases]]

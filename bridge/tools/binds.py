@@ -11,7 +11,7 @@ from bridge.core.tool import Toolset
 from bridge.tools.mcp import Listing
 
 
-class Holder(Protocol):
+class HasTools(Protocol):
     """An agent's tools. None: they have not been listed, so a bind may yet match."""
 
     def known_with(self, opened: Mapping[str, Listing]) -> Toolset | None: ...
@@ -22,7 +22,7 @@ class Holder(Protocol):
 @dataclass(frozen=True, slots=True)
 class BindCheck:
     key: KeyPath  # where it is written
-    holders: Sequence[Holder]  # of each agent that it holds for
+    holders: Sequence[HasTools]  # of each agent that it holds for
 
     @property
     def parameter(self) -> str:

@@ -20,7 +20,7 @@ from bridge.cli.test.cases import Case, read_cases
 from bridge.cli.test.expectations import faults
 from bridge.cli.test.fit import misfits
 from bridge.cli.test.judge import judge_catalog, judged
-from bridge.cli.test.report import Outcome
+from bridge.cli.test.report import CaseResult
 from bridge.cli.test.trial import try_case
 from bridge.config import ConfigError, Problem
 from bridge.config.loader import PACKAGED
@@ -113,7 +113,7 @@ async def _run(
     repeat: int,
     *,
     remote: bool,
-) -> list[Outcome]:
+) -> list[CaseResult]:
     """No case runs while any has a mistake. They run one at a time, since tools may share state."""
     async with AsyncExitStack() as stack:
         bridge = await stack.enter_async_context(Bridge(catalog))
@@ -134,6 +134,6 @@ async def _run(
                 trial.faults += faults(case.written.expect, trial)
                 if judge and not trial.faults:
                     trial.faults += await judged(case.written, trial, judge)
-            outcomes.append(outcome := Outcome(case, trials))
+            outcomes.append(outcome := CaseResult(case, trials))
             print(outcome.headline(), *outcome.details(), sep="\n    ", flush=True)
         return outcomes

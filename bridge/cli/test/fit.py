@@ -21,7 +21,7 @@ Faults = Iterator[tuple[KeyPath, str]]
 async def misfits(cases: Sequence[Case], catalog: Catalog, *, remote: bool) -> list[Problem]:
     servers = [each for each in catalog.dependencies if each.health.kind == "mcp_server"]
     await asyncio.gather(*(each.probe() for each in servers))  # which lists their tools
-    teams = {name: _Team(name, catalog) for name in catalog.exposed}
+    teams = {name: _AgentsInReach(name, catalog) for name in catalog.exposed}
     for name in sorted({each for team in teams.values() for each in team.unlisted}):
         note(f"warning: not all tools of {name} are listed, so their names cannot be checked")
     problems = []
@@ -36,7 +36,7 @@ async def misfits(cases: Sequence[Case], catalog: Catalog, *, remote: bool) -> l
     return problems
 
 
-class _Team:
+class _AgentsInReach:
     """An agent, and all that it may turn to."""
 
     def __init__(self, name: str, catalog: Catalog) -> None:

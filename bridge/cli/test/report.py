@@ -15,7 +15,7 @@ MAX_CALLS_SHOWN = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class CaseResult:
     case: Case
     trials: Sequence[Trial]
 
@@ -72,13 +72,13 @@ def _line(text: str) -> str:
     return one_line(presentable(text, MAX_DETAIL_CHARS))
 
 
-def summary(outcomes: Sequence[Outcome]) -> str:
+def summary(outcomes: Sequence[CaseResult]) -> str:
     failed = sum(bool(each.failed) for each in outcomes)
     seconds = sum(each.seconds for each in outcomes)
     return f"{len(outcomes) - failed} passed, {failed} failed, in {seconds:.1f} s"
 
 
-def junit(outcomes: Sequence[Outcome]) -> bytes:
+def junit(outcomes: Sequence[CaseResult]) -> bytes:
     """A suite for each file. `visible` has escaped every character that XML bars."""
     root = ElementTree.Element("testsuites", _counts(outcomes))
     for path in dict.fromkeys(each.case.origin.path for each in outcomes):
@@ -98,7 +98,7 @@ def junit(outcomes: Sequence[Outcome]) -> bytes:
     return document
 
 
-def _counts(outcomes: Sequence[Outcome]) -> dict[str, str]:
+def _counts(outcomes: Sequence[CaseResult]) -> dict[str, str]:
     return {
         "tests": str(len(outcomes)),
         "failures": str(sum(bool(each.failed) for each in outcomes)),
