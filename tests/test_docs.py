@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import textwrap
 from urllib.parse import unquote
 
 import pytest
@@ -13,27 +12,12 @@ from bridge.config import load, starter
 from bridge.core import text
 from tests.support import guide
 from tests.support.bridge import ROOT, write_config
+from tests.support.manual import FENCE, PAGES, blocks, commands_to_run, name_of
 
-PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/*.md")])]
-FENCE = re.compile(r"^( *)(```+)(\w*).*?\n(.*?)^\1\2$", re.DOTALL | re.MULTILINE)
 LINK = re.compile(
     r"\]\(([^)\s]+)|\b(?:src|href|srcset)=\"([^\"]+)|^\[[^\]]+\]: (\S+)", re.MULTILINE
 )
 DEFAULT_ADDRESS = re.compile(r"http://(?:127\.0\.0\.1|localhost):8080")
-
-
-def blocks(*languages):
-    """Those outside the guide, whose blocks build on each other."""
-    for page in (each for each in PAGES if each not in guide.PAGES):
-        content = page.read_text(encoding="utf-8")
-        for found in FENCE.finditer(content):
-            if found[3] in languages:
-                line = content.count("\n", 0, found.start()) + 1
-                yield pytest.param(textwrap.dedent(found[4]), id=f"{name_of(page)}:{line}")
-
-
-def name_of(page):
-    return page.relative_to(ROOT).as_posix()
 
 
 def prose_of(page):
@@ -105,6 +89,11 @@ async def test_python_runs(block, start, model, tmp_path, monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", model.provider("responses")["base_url"])
     await asyncio.to_thread(exec, block, {"__name__": "__main__"})
     assert model.requests or not (calls_a_bridge or "bridge.send(" in block)
+
+
+def test_each_command_is_run_in_tests_real_or_has_a_reason():
+    shells = blocks("sh", "bash", "shell", "console")
+    assert [line for each in shells for line in commands_to_run(*each.values)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
