@@ -63,6 +63,11 @@ ANSWERS = {
         "Added to inbox.md.",
         "I added it to inbox.md.",
     ),
+    "Add a note: a guest": (
+        Call("add_note", {"text": "A guest was here."}),
+        "guests may not add notes",
+        "Guests may not add notes.",
+    ),
     "When do I prune?": (
         Call("files__read_text_file", {"path": "garden.md"}),
         "Prune the apple tree in February.",
@@ -99,7 +104,7 @@ def answer(request):
         return BRIEFING if "a warranty until May 2027" in told else "I was given no findings."
     asked = max(ANSWERS, key=told.rfind)
     call, grounds, text = ANSWERS[asked]
-    if call and call.arguments not in told[told.rfind(asked) :]:
+    if call and grounds not in told[told.rfind(asked) :]:
         return call
     return text if asked in told and grounds in told else "I was not told enough."
 
