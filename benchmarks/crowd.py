@@ -8,7 +8,8 @@ import time
 from benchmarks import servers
 from benchmarks.cost import milliseconds_a_turn
 from benchmarks.report import table
-from benchmarks.workloads import SHORT, Workload
+from benchmarks.workloads import Workload
+from tests.support.bridge import LEGACY, MODERN
 from tests.support.waiting import until
 
 WAITING = 5000
@@ -26,10 +27,13 @@ while time.time() < end:
 
 
 async def crowd(model, options):
-    bridge = servers.bridge(model, server={"max_concurrent": WAITING})
-    async with bridge.running():
-        await milliseconds_a_turn(bridge, SHORT, 1)
-        rows = [[f"Memory for each of {WAITING:,} waiting turns", await _memory(bridge, model)]]
+    rows = []
+    for era in (LEGACY, MODERN):
+        bridge, short = servers.bridge(model, server={"max_concurrent": WAITING}), Workload(era=era)
+        async with bridge.running():
+            await milliseconds_a_turn(bridge, short, 1)
+            name = f"Memory for each of {WAITING:,} waiting turns, in {era}"
+            rows.append([name, await _memory(bridge, model, short)])
     for megabytes in (2, 3.5):
         async with (bridge := servers.bridge(model)).running():
             name = f"`/live` at p99, beside 8 callers with {megabytes} MB images"
@@ -38,8 +42,8 @@ async def crowd(model, options):
     print(table(["Under load", "bridge"], rows))
 
 
-async def _memory(server, model):
-    turn, turns, before = server.caller(SHORT), [], server.process.memory_info().rss
+async def _memory(server, model, workload):
+    turn, turns, before = server.caller(workload), [], server.process.memory_info().rss
     model.open.clear()
     while len(turns) < WAITING:
         turns.extend(asyncio.create_task(turn()) for _ in range(100))

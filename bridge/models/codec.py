@@ -9,14 +9,16 @@ import orjson
 from bridge.core.text import to_text
 
 DONE = object()  # the `[DONE]` that ends a Chat Completions stream
+ORJSON_MIN_BYTES = 4096  # what any of its results takes, for as long as a turn waits
 
 
 def encode(value: Any) -> bytes:
     try:
-        return orjson.dumps(value)
+        data = orjson.dumps(value)
     except orjson.JSONEncodeError:  # a lone surrogate, or an integer past 64 bits
         text = json.dumps(value, ensure_ascii=False, default=lambda v: json.loads(orjson.dumps(v)))
         return text.encode(errors="replace")
+    return bytes(memoryview(data)) if len(data) < ORJSON_MIN_BYTES else data
 
 
 def base64_string(data: str, *, prefix: str = "") -> orjson.Fragment:

@@ -71,6 +71,8 @@ class Body:
         self._limits = limits
         self._size = 0
         self._values = 0
+        self._wide = False
+        self._last_byte = b""
         self._unread: bytes | None = None
 
     async def read(self, content_length: str | None) -> None:
@@ -89,7 +91,7 @@ class Body:
             await self._buffer.turnstile.enter(self._weight)
         self._unread = body = b"".join(chunks)
         # One emoji makes Python spend four bytes on each character of its string.
-        if not body.isascii() or (b"\\" in body and b"\\u" in body):
+        if self._wide:
             self._add(min(len(body), self._limits.max_buffered_bytes - self._weight))
 
     async def replay(self) -> Message:
@@ -175,6 +177,9 @@ class Body:
         weight = len(chunk) + values * BYTES_PER_VALUE
         self._size += len(chunk)
         self._values += values
+        # Here, while the chunk is in the processor's cache, which a large body would not fit.
+        self._wide = self._wide or _is_wide(chunk) or self._last_byte + chunk[:1] == b"\\u"
+        self._last_byte = chunk[-1:] or self._last_byte
         self._add(weight)
 
     def _add(self, weight: int) -> None:
@@ -231,6 +236,10 @@ class Turnstile:
 
 def _overloaded(cause: str) -> BridgeError:
     return BridgeError("overloaded", f"{cause}. Try again shortly", retry_after=RETRY_AFTER)
+
+
+def _is_wide(chunk: bytes) -> bool:
+    return not chunk.isascii() or (b"\\" in chunk and b"\\u" in chunk)
 
 
 def _count(chunk: bytes, mark: bytes) -> int:

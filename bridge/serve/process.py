@@ -16,6 +16,7 @@ from bridge.catalog.source import Source
 from bridge.compat.uvicorn import HttpServer
 from bridge.config import Settings
 from bridge.core.context import Context
+from bridge.serve.allocator import reusing_memory
 from bridge.serve.listener import serving
 from bridge.serve.page import ApprovalPage
 from bridge.serve.reload import Reloader, Team
@@ -69,8 +70,9 @@ async def serve_http(
             await terminated.wait()
         await _drain(service, listener)
 
-    async with Service(catalog) as service, serving(service, sockets) as listener:
-        await _first(drain(listener), interrupted.wait())
+    with reusing_memory():
+        async with Service(catalog) as service, serving(service, sockets) as listener:
+            await _first(drain(listener), interrupted.wait())
 
 
 async def serve_stdio(source: Source, catalog: Catalog, context: Context) -> None:

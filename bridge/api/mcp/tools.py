@@ -1,6 +1,5 @@
 """The bridge's MCP tools: each hands its arguments to the service, and translates the outcome."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -186,7 +185,7 @@ async def _turn(
         delivery.expect([sent.get("message"), sent.get("images"), sent.get("files")])
     if delivery and returns_files:
         delivery.expect_files()
-    on_page = asyncio.Event()  # a task would hide the text that says where to look
+    pages: list[bool] = []  # a task would hide the text that says where to look
     async with Notifier(client) as notifier:
         origin = replace(
             client.origin,
@@ -197,11 +196,11 @@ async def _turn(
             as_task=takes_tasks and not desktop,
             ask=ask,
             page=None if shows_form else service.page,
-            on_page=on_page.set,
+            on_page=partial(pages.append, True),
             local=service.stdio,
         )
         result = await work(arguments, origin)
-    if result.stop_reason == "pending" and result.handle and takes_tasks and not on_page.is_set():
+    if result.stop_reason == "pending" and result.handle and takes_tasks and not pages:
         return task_created(result.handle, await service.pending.look(result.handle, origin))
     if result.calls and (token := result.resume_token) and shows_form:
         if opens and not service.stdio and len(token) > MAX_WHOLE_TOKEN_CHARS:
