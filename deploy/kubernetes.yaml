@@ -17,7 +17,7 @@ data:
       allowed_hosts: [agent-bridge, "agent-bridge.*.svc", "agent-bridge.*.svc.cluster.local"]
       secret: ${BRIDGE_SECRET}
       redis_url: ${REDIS_URL:-}
-      # With these, the memory ceiling in docs/operations.md is within the limit below.
+      # With these, the memory ceiling in docs/reference/operations.md is within the limit below.
       max_request_bytes: 33554432
       max_buffered_bytes: 134217728
       drain_delay: 10  # for every node to learn that the pod is leaving

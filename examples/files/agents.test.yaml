@@ -1,4 +1,4 @@
-# agent-bridge test. See ../../docs/testing.md.
+# agent-bridge test. See ../../docs/reference/testing.md.
 - name: reads before it answers
   agent: librarian
   message: What is still missing for the trip?

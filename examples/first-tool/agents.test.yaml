@@ -1,4 +1,4 @@
-# agent-bridge test. See ../../docs/testing.md.
+# agent-bridge test. See ../../docs/reference/testing.md.
 - name: works out a weekday
   agent: helper
   message: What day of the week is 2031-03-14?

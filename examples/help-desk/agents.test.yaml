@@ -1,4 +1,4 @@
-# agent-bridge test. See ../../docs/testing.md.
+# agent-bridge test. See ../../docs/reference/testing.md.
 - name: refunds what was paid too much
   agent: desk
   message: I was charged twice for invoice 1002.

@@ -1,4 +1,4 @@
-# agent-bridge test. See ../../docs/testing.md.
+# agent-bridge test. See ../../docs/reference/testing.md.
 - name: looks up what airs
   agent: media
   message: What airs this week?

@@ -1,4 +1,4 @@
-# agent-bridge test. See ../../docs/testing.md.
+# agent-bridge test. See ../../docs/reference/testing.md.
 # The bridge cannot see this agent's tools, so the case is about its answer alone.
 - name: rolls a die
   agent: dice

@@ -1,4 +1,4 @@
-# agent-bridge test. See ../../docs/testing.md.
+# agent-bridge test. See ../../docs/reference/testing.md.
 - name: reports from the notes
   agent: report
   message: Should we replace the greenhouse heater with a heat pump?

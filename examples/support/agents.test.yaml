@@ -1,4 +1,4 @@
-# agent-bridge test. See ../../docs/testing.md.
+# agent-bridge test. See ../../docs/reference/testing.md.
 # `context` stands in for the claims of a customer's token.
 - name: shows a customer their own orders, without the card
   agent: support

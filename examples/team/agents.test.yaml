@@ -1,4 +1,4 @@
-# agent-bridge test. See ../../docs/testing.md.
+# agent-bridge test. See ../../docs/reference/testing.md.
 - name: follows the skill
   agent: editor
   message: "Write release notes for 2.0: add dark mode; fix crash on empty file; remove --legacy"

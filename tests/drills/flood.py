@@ -61,7 +61,7 @@ ENDLESS = {
 
 
 def ceiling(limits, *, converts=True):
-    """In bytes. docs/operations.md states the same sum."""
+    """In bytes. docs/reference/operations.md states the same sum."""
     in_flight = limits.max_concurrent + limits.max_queue + MAX_OTHER_REQUESTS
     requests = 8 * limits.max_buffered_bytes + in_flight * MIB // 8
     return 200 * MIB + requests + (1024 * MIB if converts else 0)
