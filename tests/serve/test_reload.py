@@ -97,6 +97,7 @@ async def test_a_providers_limit_holds_across_reloads(spawn, model):
     for _ in range(5):
         turns.append(asyncio.create_task(bridge.send()))
         await until(all_run)
+        await until(lambda: at_once)  # or the second turn might take the slot before the first
         await reload(bridge, {})
     turns.pop(1).cancel()  # one that leaves the queue takes no slot with it
     await until(all_run)
