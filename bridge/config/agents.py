@@ -159,7 +159,7 @@ class AgentSettings(Section):
     instructions_file: Location | None = Field(
         default=None, description="A file that holds the instructions."
     )
-    expose: bool = Field(default=True, description="False: reachable only as a sub-agent.")
+    expose: bool = Field(default=True, description="False: only other agents can reach it.")
     share_transcript: bool = Field(
         default=True,
         description="False: callers see no tool arguments or results, "

@@ -121,7 +121,7 @@ class ServerSettings(Section):
     redis_url: Annotated[str, AfterValidator(_redis_url)] | None = Field(
         default=None,
         repr=False,
-        description="Redis or Valkey, where replicas share handles, approvals and conversations.",
+        description="Redis or Valkey, for replicas' handles, approvals, conversations and budgets.",
     )
     timezone: Annotated[Line, AfterValidator(_timezone)] | None = Field(
         default=None,
