@@ -71,7 +71,11 @@ def origin_of(request: Request, context: Any = None, agent: str | None = None) -
 
 
 def header(scope: Scope, name: bytes) -> str | None:
-    return next((value.decode("latin-1") for key, value in scope["headers"] if key == name), None)
+    fields: list[tuple[bytes, bytes]] = scope["headers"]
+    for key, value in fields:
+        if key == name:
+            return value.decode("latin-1")
+    return None
 
 
 def public_url(request: Request, configured: str | None) -> str:

@@ -13,6 +13,7 @@ from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 ADMITTED = "bridge.admitted"  # in the scope of a request that the guard counts
+ARRIVED = "bridge.arrived"  # in the scope of one whose whole body is here
 MIN_BYTES_PER_SECOND = 1024
 
 MAX_HEAD_BYTES = 128 * 1024
@@ -171,6 +172,7 @@ class HttpConnection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._advance(0)
+        self.scope[ARRIVED] = True  # type: ignore[literal-required]
         super().on_message_complete()
 
     def on_response_complete(self) -> None:

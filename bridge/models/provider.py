@@ -22,6 +22,7 @@ PROBE_SECONDS = 10.0
 
 FOREIGN = "chat_api"  # the name of any provider that a caller named
 
+IDLE_PRECISION = 0.01  # moving a timer costs more than reading a token
 LINGER_SECONDS = 0.1  # after its last event, for a stream to end so that its connection is reused
 
 
@@ -202,7 +203,9 @@ class Provider:
                 await _check_status(response)
                 async for chunk in response.chunks:
                     incoming.take(chunk)
-                    silence.reschedule(loop.time() + (LINGER_SECONDS if reader.done else idle))
+                    due = loop.time() + (LINGER_SECONDS if reader.done else idle)
+                    if reader.done or due > (silence.when() or 0) + idle * IDLE_PRECISION:
+                        silence.reschedule(due)
         except (TimeoutError, Unreachable) as error:
             if not reader.done:
                 raise self._lost(error, idle) from None

@@ -8,9 +8,9 @@ Chat Completions is the API of local servers, where the SDK's own work would add
 import importlib
 import os
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from types import ModuleType
 from urllib.parse import parse_qsl, urlsplit
@@ -170,23 +170,35 @@ class Direct:
         whole = self._url.path.rstrip("/") + path
         return URL(self._url._replace(path=whole, fragment="").geturl())
 
-    @asynccontextmanager
-    async def send(self, path: str, body: bytes | None) -> AsyncIterator[Received]:
+    def send(self, path: str, body: bytes | None) -> "_Exchange":
+        return _Exchange(partial(self._request, path, body))
+
+    def _request(self, path: str, body: bytes | None) -> Awaitable[aiohttp.ClientResponse]:
+        return self._session().request(
+            "GET" if body is None else "POST",
+            self._address(path),
+            headers=self._headers,
+            data=body and RawBody(body),
+            proxy=self._proxy,
+            allow_redirects=False,
+        )
+
+
+class _Exchange:
+    """A class, since the event loop's care for a generator would cost each call more."""
+
+    def __init__(self, request: Callable[[], Awaitable[aiohttp.ClientResponse]]) -> None:
+        self._request = request
+
+    async def __aenter__(self) -> Received:
         try:
-            response = await self._session().request(
-                "GET" if body is None else "POST",
-                self._address(path),
-                headers=self._headers,
-                data=body and RawBody(body),
-                proxy=self._proxy,
-                allow_redirects=False,
-            )
+            self._response = response = await self._request()
         except (*_BROKEN, ValueError) as error:
             raise Unreachable(_cause(error)) from None
-        try:
-            yield Received(response.status, response.headers, _Chunks(response))
-        finally:
-            response.release()  # an unfinished response takes its connection with it
+        return Received(response.status, response.headers, _Chunks(response))
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._response.release()  # an unfinished response takes its connection with it
 
 
 def _own_headers(settings: ProviderSettings) -> dict[str, str]:

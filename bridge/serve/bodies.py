@@ -71,18 +71,19 @@ class Body:
         self._limits = limits
         self._size = 0
         self._values = 0
+        self._more = True
         self._wide = False
         self._last_byte = b""
         self._unread: bytes | None = None
 
-    async def read(self, content_length: str | None) -> None:
+    async def read(self, content_length: str | None, *, arrived: bool = False) -> None:
         if content_length and int(content_length) > self._limits.max_request_bytes:
             raise self._too_large()
         turns = self._limits.max_concurrent + self._limits.max_queue
         if self._buffer.requests > turns + MAX_OTHER_REQUESTS:
             raise _overloaded("too many requests are in flight")
         try:
-            chunks = await self._chunks()
+            chunks = [await self._chunk()] if arrived else await self._chunks()
         except TimeoutError:
             raise BridgeError(
                 "invalid_request", "the body came too slowly. Send it within server.read_timeout"
@@ -150,6 +151,15 @@ class Body:
         if not self._holders:
             self._buffer.used -= self._weight
 
+    async def _chunk(self) -> bytes:
+        message = await self._receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunk: bytes = message.get("body", b"")
+        self._more = message.get("more_body", False)
+        self._charge(chunk)
+        return chunk
+
     async def _chunks(self) -> list[bytes]:
         chunks: list[bytes] = []
         patience = self._limits.read_timeout
@@ -157,16 +167,12 @@ class Body:
         due = now() + patience
         async with asyncio.timeout_at(due) as deadline:
             while True:
-                message = await self._receive()
-                if message["type"] == "http.disconnect":
-                    raise ClientDisconnect
-                chunk = message.get("body", b"")
-                self._charge(chunk)
+                chunk = await self._chunk()
                 if chunks and len(chunks[-1]) + len(chunk) < MIN_BYTES_PER_SECOND:
                     chunks[-1] += chunk  # by itself, a byte would take forty
                 else:
                     chunks.append(chunk)
-                if not message.get("more_body"):
+                if not self._more:
                     return chunks
                 # Bytes buy time, so a large body may take long, but a trickle may not.
                 due = min(due + len(chunk) / MIN_BYTES_PER_SECOND, now() + patience)

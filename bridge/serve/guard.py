@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bridge.api import discovery
 from bridge.api.http import CALLER, ROOM
-from bridge.compat.uvicorn import ADMITTED
+from bridge.compat.uvicorn import ADMITTED, ARRIVED
 from bridge.core.errors import BridgeError, bare
 from bridge.serve.access import ANONYMOUS, Access
 from bridge.serve.bodies import Buffer
@@ -69,7 +69,7 @@ class Guard:
                 else:
                     scope[CALLER] = await access.caller(headers.get("authorization"), scope)
                     scope[ADMITTED] = True
-                    await body.read(headers.get("content-length"))
+                    await body.read(headers.get("content-length"), arrived=ARRIVED in scope)
             except BridgeError as error:
                 await self._refusal(scope, bare(error))(scope, receive, send)
             except ClientDisconnect:

@@ -89,7 +89,9 @@ class ForCaller:
         self._streamed = False  # in this step
 
     def __call__(self, run: Run, event: Event) -> None:
-        if isinstance(event, ToolStarted | ToolFinished | Note):
+        if type(event) is TextDelta:  # first, as there is one for each token
+            self._streamed = self._streamed or run.parent is None
+        elif isinstance(event, (ToolStarted, ToolFinished, Note)):
             event = event if self._shares(run) else _blanked(event)
         elif isinstance(event, GuardBlocked) and event.call and not self._shares(run):
             event = replace(event, reason="")  # it is the call's result
@@ -100,8 +102,8 @@ class ForCaller:
         elif isinstance(event, TurnFinished):
             for delta in self._unsent(event.result) if run.streams else ():
                 self._listener(run, run.placed(delta))
-        elif run.parent is None and isinstance(event, TextDelta | TextReset | StepStarted):
-            self._streamed = isinstance(event, TextDelta)
+        elif run.parent is None and isinstance(event, (TextReset, StepStarted)):
+            self._streamed = False
         self._listener(run, event)
 
     def _unsent(self, result: Result) -> Iterator[TextDelta]:

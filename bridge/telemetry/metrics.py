@@ -129,7 +129,7 @@ class Metrics:
             self._count_tool(run, event)
         elif isinstance(event, events.TurnStarted):
             self._in_flight(run.agent).inc()
-        elif isinstance(event, events.TurnFinished | events.TurnFailed):
+        elif isinstance(event, (events.TurnFinished, events.TurnFailed)):
             self._in_flight(run.agent).dec()
             self._turns(run.agent, outcome_of(event)).inc()
             self._turn_time(run.agent).observe(event.seconds)

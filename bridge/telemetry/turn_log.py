@@ -29,7 +29,7 @@ class TurnLog:
         self._content, self._context = content, context
 
     def listen(self, run: Run, event: Event) -> None:
-        if isinstance(event, TurnFinished | TurnFailed):
+        if isinstance(event, (TurnFinished, TurnFailed)):
             self._close(run, event)
         elif isinstance(event, TurnStarted):
             if self._content and event.arguments and log.isEnabledFor(logging.INFO):

@@ -49,6 +49,8 @@ class Notifier:
             await self._sender
 
     def __call__(self, run: Run, event: Event) -> None:
+        if self._token is None and not isinstance(event, ModelFinished):
+            return
         self._ids = {"turn_id": run.turn_id, "conversation_id": run.conversation_id}
         if isinstance(event, StepStarted):
             self._progress(f"{run.agent}/agent_loop: step {event.step} (llm)")
