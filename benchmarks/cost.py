@@ -87,7 +87,8 @@ async def medians(cells, options):
     async with AsyncExitStack() as stack:
         for server in {id(server): server for server, _ in cells.values()}.values():
             await stack.enter_async_context(server.running())
-            await _warm_up(server)
+        for server, workload in cells.values():
+            await _warm_up(server, workload)
         samples = {key: [] for key in cells}
         for _ in range(1 + options.rounds):
             for key, (server, workload) in cells.items():
@@ -95,9 +96,10 @@ async def medians(cells, options):
     return {key: statistics.median(after_warm_up) for key, (_, *after_warm_up) in samples.items()}
 
 
-async def _warm_up(server):
-    turn = server.caller(SHORT)
-    for _ in range(server.warm_up_turns // AT_ONCE):
+async def _warm_up(server, workload):
+    """A turn with an image spends its time in native code, and takes too long for so many."""
+    turn = server.caller(workload)
+    for _ in range(0 if workload.images else server.warm_up_turns // AT_ONCE):
         await asyncio.gather(*(turn() for _ in range(AT_ONCE)))
 
 
