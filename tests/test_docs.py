@@ -18,6 +18,7 @@ LINK = re.compile(
     r"\]\(([^)\s]+)|\b(?:src|href|srcset)=\"([^\"]+)|^\[[^\]]+\]: (\S+)", re.MULTILINE
 )
 DEFAULT_ADDRESS = re.compile(r"http://(?:127\.0\.0\.1|localhost):8080")
+DESKTOP_CONFIG = "Library/Application Support/Claude/claude_desktop_config.json"
 
 
 def prose_of(page):
@@ -70,6 +71,11 @@ def test_yaml_is_a_whole_agents_yaml(block, tmp_path, monkeypatch):
     monkeypatch.setattr(text, "_secrets", [])  # or they would be hidden from later tests
     names = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", *re.findall(r"\$\{(\w+)\}", block)]
     environ = {name: f"the-value-of-{name}".ljust(32, "x") for name in names}
+    if DESKTOP_CONFIG in block:
+        for variable in ("HOME", "USERPROFILE"):
+            monkeypatch.setenv(variable, str(tmp_path))
+        (saved := tmp_path / DESKTOP_CONFIG).parent.mkdir(parents=True)
+        saved.write_text('{"mcpServers": {"files": {"command": "npx"}}}', encoding="utf-8")
     (tmp_path / "agents.yaml").write_text(block, encoding="utf-8")
     settings = load(tmp_path / "agents.yaml", environ=environ)
     assert settings.agents or settings.chat_api.enabled

@@ -67,6 +67,9 @@ def check(
     print(f"{settings.path} is valid. Agents: {', '.join(settings.agents)}", flush=True)
     if catalog.auto_reason:
         print(catalog.auto_reason, flush=True)
+    if settings.unused_servers:
+        names = one_line(", ".join(settings.unused_servers))
+        print(f"Included tool servers that no agent names under its mcp_servers: {names}")
     for warning in _uncounted(catalog):
         print(f"warning: {one_line(warning)}", file=sys.stderr)
     if not probe:

@@ -65,7 +65,7 @@ def _refuse(
 def _check_name(key: KeyPath, name: str, section: str, reading: Reading) -> None:
     known = reading.names(section)
     if name not in known and not reading.rejected((section,)):
-        unused = reading.unused_servers if section == "mcp_servers" else []
+        unused = reading.origin.unused_servers if section == "mcp_servers" else []
         fix = suggest(name, [*known, *unused]) if reading.has_room else ""
         fix = fix or "Declare it at the top level"
         reading.reject(key, f"there is no {name} under {section}. {fix}")

@@ -17,7 +17,6 @@ class Reading:
         self.problems: list[Problem] = []
         self.cut_short: list[KeyPath] = []  # as `Document` has it
         self.doubts: list[tuple[KeyPath, str]] = []  # to be logged, if all is valid
-        self.unused_servers: list[str] = []  # that included files offer
         self.secrets: set[str | None] = set()
         self._rejected: set[KeyPath] = set()
         self._texts: dict[Path, str] = {}

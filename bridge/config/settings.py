@@ -41,6 +41,7 @@ class Provenance:
     inherited: dict[KeyPath, KeyPath] = field(default_factory=dict)  # each from under `defaults`
     files: dict[KeyPath, Path] = field(default_factory=dict)  # of the entries that are included
     from_clients: list[str] = field(default_factory=list)  # agents written for another program
+    unused_servers: list[str] = field(default_factory=list)  # that included files offer
     auto_model: str = EMBEDDED_MODEL
     auto_reason: str | None = None
     model_override: str = ""
@@ -182,6 +183,11 @@ class Settings(Section):
     def from_clients(self) -> list[str]:
         """The agents that were written for a client, which would ask before it ran their tools."""
         return self._origin.from_clients
+
+    @property
+    def unused_servers(self) -> list[str]:
+        """Clients' servers that no agent names, which are therefore not in `mcp_servers`."""
+        return self._origin.unused_servers
 
     def references(self, what: str) -> list[str]:
         """All of one sort that the agents name."""

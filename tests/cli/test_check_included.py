@@ -13,3 +13,17 @@ async def test_check_names_missing_tools_and_ungated_writes(command, configure):
     assert (plain.status, probed.status) == (0, 0)
     assert "only Claude Code has: Bash" in plain.err and "may write without" in plain.err
     assert "a.md:3: agents.a.tools: these write without `approve`: lab__drop\n" in probed.err
+
+
+async def test_check_names_the_included_servers_that_no_agent_uses(command, configure):
+    servers = {name: {"url": "http://127.0.0.1:1/mcp"} for name in ("files", "Web Search", "lab")}
+    files = {"client.json": json.dumps({"mcpServers": servers})}
+
+    async def check(used):
+        configure({"include": ["client.json"], "agents": {"a": {"mcp_servers": used}}}, files)
+        checked = await command("check")
+        assert checked.status == 0
+        return checked.out
+
+    assert "no agent names under its mcp_servers: files, Web Search\n" in await check(["lab"])
+    assert "Included" not in await check(list(servers))

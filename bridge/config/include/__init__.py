@@ -65,7 +65,7 @@ class Includes:
                 self._add_client_server(entry, folder, pasted=False)
             elif name in self._passed and name not in self._reading.names("mcp_servers"):
                 self._reading.reject(key, self._passed[name])
-        self._reading.unused_servers = list(self._offered)
+        self._origin.unused_servers = list(self._offered)
 
     def _uses(self) -> Iterator[tuple[KeyPath, str]]:
         for agent in self._reading.names("agents"):
