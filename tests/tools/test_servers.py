@@ -183,6 +183,7 @@ async def test_a_silent_server_delays_only_its_agent_and_by_tool_timeout(serve):
     assert (await bridge.send(agent="other")).text == "ok"
     answer = await bridge.send()
     assert answer.error["code"] == "upstream_error" and "still connecting" in answer.text
+    assert "Run its command in a terminal to see why, or raise limits.tool_timeout" in answer.text
 
 
 async def test_a_server_that_stops_answering_is_found_out(site, serve, monkeypatch):

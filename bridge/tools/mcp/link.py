@@ -18,6 +18,10 @@ class NoConnection(Exception):
     """Why there is no connection."""
 
 
+class StillConnecting(NoConnection):
+    """The wait ended before the attempt did, so no cause is known."""
+
+
 class Link:
     """`patience`: for how long after the server goes away a waiting turn tries again and again."""
 
@@ -57,8 +61,9 @@ class Link:
             async with asyncio.timeout(seconds):
                 return await self._wait()
         except TimeoutError:
-            failure = connection.fault or self.current().fault
-            raise NoConnection(failure or "it is still connecting") from None
+            if failure := connection.fault or self.current().fault:
+                raise NoConnection(failure) from None
+            raise StillConnecting("it is still connecting") from None
 
     async def _wait(self) -> Connection:
         while True:

@@ -23,7 +23,7 @@ from bridge.core.text import redact_for_caller
 from bridge.core.tool import ToolOutput
 from bridge.tools.mcp.connection import Connection, NoLogin, NotSent
 from bridge.tools.mcp.held import HeldLinks
-from bridge.tools.mcp.link import LAST_RETRY_SECONDS, Link, NoConnection
+from bridge.tools.mcp.link import LAST_RETRY_SECONDS, Link, NoConnection, StillConnecting
 from bridge.tools.mcp.listing import Listing
 from bridge.tools.mcp.results import from_mcp
 
@@ -109,6 +109,8 @@ class ToolServer:
                 deadline = min(deadline, link.current().started + OPTIONAL_SECONDS)
             try:
                 return (await link.up_to_date(max(deadline - time.monotonic(), 0))).listing
+            except StillConnecting as error:
+                cause = str(error) if self._settings.optional else f"{error}. {self._if_slow()}"
             except NoConnection as error:
                 cause = str(error)
         failure = f"the tool server {self._name} is unavailable: {cause}"
@@ -116,6 +118,11 @@ class ToolServer:
             raise BridgeError("upstream_error", failure)
         run.warn(f"going on without its tools, since {failure}")
         return None
+
+    def _if_slow(self) -> str:
+        if self._settings.command:
+            return "Run its command in a terminal to see why, or raise limits.tool_timeout"
+        return "Check its url, or raise limits.tool_timeout"
 
     async def _call(self, tool: str, call: ToolCall, run: Run) -> ToolOutput:
         try:
