@@ -151,7 +151,7 @@ def _about_variables(settings: Settings) -> list[str]:
     if not names:
         return []
     return [
-        f"Only this shell has {', '.join(names)}, and a client may start the bridge without. "
+        f"Only this shell has {', '.join(names)}, which a client may not pass on to the bridge. "
         f"Put those that it needs in {dotenv}, as NAME=value."
     ]
 
