@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from bridge.core.messages import Json
 from bridge.core.result import WaitingCall
+from bridge.core.text import visible
 from bridge.service.approvals import APPROVAL_SECONDS
 
 # A required field, since some clients accept an empty form without showing it to anyone.
@@ -61,13 +62,6 @@ def _question(calls: Sequence[WaitingCall]) -> str:
 def visible_json(arguments: Json, indent: int | None = None) -> str:
     lines = json.dumps(arguments, indent=indent, ensure_ascii=False).split("\n")
     return "\n".join(map(visible, lines))
-
-
-def visible(line: str) -> str:
-    """With JSON's escapes for the characters that hide text or change its direction."""
-    if line.isprintable():
-        return line
-    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in line)
 
 
 class _AlreadySealed:

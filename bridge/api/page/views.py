@@ -6,8 +6,9 @@ from pathlib import Path
 
 from starlette.responses import HTMLResponse, Response
 
-from bridge.api.mcp.approval import visible, visible_json
+from bridge.api.mcp.approval import visible_json
 from bridge.core.result import WaitingCall
+from bridge.core.text import visible
 
 STYLES = Path(__file__).with_name("page.css")
 POLICY = (

@@ -131,10 +131,6 @@ class ToolServer:
             output = _failure(f"Not run: the tool server {self._name} is unavailable: {error}")
         except NoLogin as error:
             output = _failure(f"Not run: the tool server {self._name} refused the call: {error}")
-        except ConnectionClosedError:
-            output = _failure(
-                f"The connection to {self._name} was lost during the call. {UNKNOWN_OUTCOME}"
-            )
         except MCPError as error:
             # A gateway's time-out, or an answer that cannot be read, comes after the work began.
             refused = error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
@@ -157,8 +153,14 @@ class ToolServer:
             if self._settings.per_turn and link.used not in (None, connection):
                 self._tell_of_loss(run)
             link.used = connection
-            with suppress(NotSent):
-                return await from_mcp(await connection.call(tool, arguments, seconds))
+            try:
+                with suppress(NotSent):
+                    return await from_mcp(await connection.call(tool, arguments, seconds))
+            except ConnectionClosedError:
+                # On SSE, another request that lacks a login takes the calls behind it along.
+                why = f": {connection.fault}" if connection.no_login else ""
+                lost = f"The connection to {self._name} was lost during the call{why}."
+                return _failure(f"{lost} {UNKNOWN_OUTCOME}")
         raise NoConnection(connection.fault)
 
     def _link(self, token: str | None, headers: dict[str, str] | None = None) -> Link:
