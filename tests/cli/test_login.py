@@ -91,7 +91,11 @@ async def test_a_running_bridge_follows_login_refresh_expiry_and_logout(
     assert token.encode() in file.read_bytes()
     assert "revoked." in (await command("logout", "tracker")).out
     assert not site.provider.refresh_tokens and token.encode() not in file.read_bytes()
-    assert COMMAND in (await use(bridge, model, "tracker__scopes")).text
+    model.script(Call("tracker__scopes"), "done")
+    answer = await bridge.send()
+    # The turn fails if the bridge has noticed already, and otherwise its call does.
+    assert COMMAND in (answer.text if answer.is_error else model.requests[-1].text)
+    assert len(site.calls) == 2
     assert (await command("logout", "tracker")).status == 0
 
 

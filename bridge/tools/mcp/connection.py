@@ -136,16 +136,20 @@ class Connection:
             with self._scope, anyio.fail_after(START_SECONDS) as starting:
                 async with self._client, anyio.create_task_group() as group:
                     starting.deadline = math.inf
-                    group.start_soon(self._subscribe)
-                    try:
-                        await self._keep_listed()
-                    except Exception as error:
-                        self._lose(self._explain(error))
-                        await anyio.sleep_forever()
+                    group.start_soon(self._or_lose, self._subscribe)
+                    await self._or_lose(self._keep_listed)
+                    await anyio.sleep_forever()
         except Exception as error:
             self._end(self._explain(error))
         finally:
             self._end("the connection was closed")
+
+    async def _or_lose(self, work: Callable[[], Awaitable[None]]) -> None:
+        """An error that left the task group would end the calls under way, without their cause."""
+        try:
+            await work()
+        except Exception as error:
+            self._lose(self._explain(error))
 
     async def _keep_listed(self) -> None:
         while True:

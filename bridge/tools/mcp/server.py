@@ -157,7 +157,7 @@ class ToolServer:
                 with suppress(NotSent):
                     return await from_mcp(await connection.call(tool, arguments, seconds))
             except ConnectionClosedError:
-                # On SSE, another request that lacks a login takes the calls behind it along.
+                # It may have been lost for want of a login.
                 why = f": {connection.fault}" if connection.no_login else ""
                 lost = f"The connection to {self._name} was lost during the call{why}."
                 return _failure(f"{lost} {UNKNOWN_OUTCOME}")
