@@ -188,3 +188,17 @@ async def test_a_continuation_stands_for_the_history(model, tmp_path):
         first = await bridge.send("assistant", "A")
         await bridge.send("assistant", "B", continuation=first.continuation)
     assert model.requests[-1].text == "A\nok\nB"
+
+
+def test_a_failed_turn_prints_nothing():
+    code = (
+        "import asyncio, contextlib, bridge\n"
+        "async def main():\n"
+        "    agents = {'a': {'type': 'python', 'function': lambda turn: 1 / 0}}\n"
+        "    async with bridge.Bridge({'agents': agents}) as ours:\n"
+        "        with contextlib.suppress(bridge.BridgeError):\n"
+        "            print(await ours.send('a', 'Hi'))\n"
+        "asyncio.run(main())\n"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")

@@ -22,6 +22,8 @@ from bridge.telemetry.excerpt import excerpt, recorded
 _OWN_WORDS = re.compile(r"""(?:[^\s/]+/\S+: )?(?:[^:'"`(\[{]|:(?=\S)|(?<=\w)'(?=s\b))*""")
 
 log = logging.getLogger("bridge.turn")
+# In a program that sets up no logging, Python would print a failure's line without its fields.
+log.addHandler(logging.NullHandler())
 
 
 class TurnLog:
